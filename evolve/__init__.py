@@ -1,0 +1,1 @@
+"""Evolves prompts overnight, and ships only those that prove better."""

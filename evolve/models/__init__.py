@@ -1,0 +1,1 @@
+"""Models, and the journal and the budget that wrap them."""

@@ -1,0 +1,190 @@
+"""The seam between the engine and any model: `complete(requests) -> replies`."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from fitness.parameters import Parameter, Params
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    cache: bool = False
+    """Everything up to the end of this part is the same for many requests."""
+
+
+Part = Text
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    parts: tuple[Part, ...]
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts)
+
+    @cached_property
+    def json(self) -> str:
+        """What the model sees. How the text is cut into parts, and what is cached, is left out."""
+        return json.dumps({"role": self.role, "content": [{"type": "text", "text": self.text}]})
+
+    @cached_property
+    def key(self) -> str:
+        return _digest(self.json)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    messages: tuple[Message, ...]
+    max_tokens: int
+    """For the visible reply. A provider adds room for reasoning."""
+    choices: tuple[str, ...] = ()
+    """Score these replies by likelihood instead of writing one. Needs `Capabilities.probabilities`."""
+    settings: Params = field(default_factory=dict)
+    """Values for some of `Capabilities.genes`."""
+    seed: int | None = None
+    """Asks for a varied sample, and tells it from others. Without one, the likeliest reply is wanted."""
+    prefill: str = ""
+    """The start of the reply, which `Reply.text` continues. Needs `Capabilities.prefill`."""
+
+    @cached_property
+    def json(self) -> str:
+        """The request, with each message standing as its key."""
+        return json.dumps(
+            {
+                "messages": [message.key for message in self.messages],
+                "max_tokens": self.max_tokens,
+                "choices": self.choices,
+                "settings": sorted(self.settings.items()),
+                "seed": self.seed,
+                "prefill": self.prefill,
+            }
+        )
+
+    @cached_property
+    def key(self) -> str:
+        """32 hex digits, equal for equal requests."""
+        return _digest(self.json)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens, each counted under one heading only."""
+
+    input: int = 0
+    output: int = 0
+    """Reasoning included."""
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    finish: Literal["stop", "truncated", "refused", "failed"] = "stop"
+    """"failed": this request alone was turned away for good, as for its length, and `text` says why."""
+    usage: Usage = Usage()
+    logprobs: tuple[float, ...] | None = None
+    """The log-likelihood of each of `Request.choices`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    probabilities: bool = False
+    prefill: bool = False
+    genes: Mapping[str, Parameter] = field(default_factory=dict)
+    """The settings that this model accepts, such as temperature or effort."""
+    cutoff: str | None = None
+    """The end of its training data as an ISO date, where that is known."""
+
+
+class Meter:
+    """Is told of each attempt at a request, by its index. This one allows all and records nothing.
+
+    Every successful `reserve` is followed by one `settle`, `release` or `forfeit`. A reservation left
+    open by an interruption counts as forfeited, unless `submitted` has tied it to a batch. Calls may
+    come from any thread.
+    """
+
+    deadline: float | None = None
+    """When replies are needed by, as `time.time()`."""
+
+    def reserve(self, index: int, *, batch: bool = False) -> bool:
+        """Hold the worst-case cost before sending. False: wait for a request in flight, and ask again.
+
+        Raises `LimitReached` where waiting cannot help.
+        """
+        return True
+
+    def settle(self, index: int, reply: Reply) -> None:
+        """Record a reply the moment it arrives, so that it is never paid for again."""
+
+    def release(self, index: int) -> None:
+        """The attempt was turned away, or never left, and cost nothing."""
+
+    def forfeit(self, index: int) -> None:
+        """The attempt was lost on the way, and may have been billed."""
+
+    def submitted(self, batch_id: str, indices: Sequence[int]) -> None:
+        """These reserved requests are now in a provider's batch."""
+
+    def batches(self) -> Mapping[str, Sequence[int]]:
+        """Batches that an interrupted run left open, with their requests, which are still reserved."""
+        return {}
+
+
+class Model(ABC):
+    """Creating one is quick, needs no key and sends nothing."""
+
+    identity: str
+    """Differs whenever replies might: journaled replies are filed under it. It holds no secret."""
+    capabilities: Capabilities
+    priced: bool = True
+    """False where the price is unknown, so that `cost` is 0 and a dollar cap cannot hold."""
+    batch: bool = False
+    """Whether requests go to a batch API, where few large rounds are better than many small ones."""
+
+    @abstractmethod
+    def complete(self, requests: Sequence[Request], meter: Meter | None = None) -> list[Reply]:
+        """A reply for each request, in order.
+
+        Raises `InputError` for a wrong key or model, and `RunError` for an outage or exhausted credit.
+        Before any error, replies still in flight are awaited and settled.
+        """
+
+    def check(self) -> None:  # noqa: B027
+        """Raise `InputError` if something that `complete` needs is missing here: a key, an extra."""
+
+    def cost(self, usage: Usage, *, batch: bool = False) -> float:
+        return 0.0
+
+    def worst_cost(self, request: Request, *, batch: bool = False) -> float:
+        """The most that one attempt can be billed."""
+        return 0.0
+
+    def settings(self, request: Request) -> dict[str, Any]:
+        """The keyword arguments, besides the messages, with which an application's client sends this."""
+        return {"max_tokens": request.max_tokens, **request.settings}
+
+    def close(self) -> None:  # noqa: B027
+        """Free connections and threads."""
+
+
+def estimate_tokens(text: str) -> int:
+    """A rough count that needs no tokenizer, and so is the same for every model."""
+    return (len(text.encode(errors="replace")) + 3) // 4
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()

@@ -1,0 +1,43 @@
+"""What a population file says about one model."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Price(BaseModel):
+    """USD per million tokens."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cache_read: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
+
+
+class ModelSpec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: str
+    """`provider:id`, such as `local:HuggingFaceTB/SmolLM2-360M-Instruct`."""
+    base_url: str | None = None
+    api_key_env: str | None = None
+    """The variable that holds the key, in place of the provider's usual one."""
+    price: Price | None = None
+    concurrency: int = Field(default=64, ge=1, le=1024)
+    """The most requests in flight."""
+    timeout: float = Field(default=120, gt=0)
+    """Seconds for one attempt."""
+    patience: float = Field(default=900, ge=0)
+    """Seconds without any reply after which an outage stops the run."""
+    reasoning_tokens: int | None = Field(default=None, ge=0)
+    """Room for hidden reasoning, on top of a reply's own."""
+    device: str | None = None
+    batch: bool = False
+
+    @property
+    def provider(self) -> str:
+        return self.model.partition(":")[0]
+
+    @property
+    def id(self) -> str:
+        return self.model.partition(":")[2]

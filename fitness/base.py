@@ -1,0 +1,154 @@
+"""What every domain gives the engine: cases, and a fitness that scores the answers to them."""
+
+import random
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from statistics import fmean
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitness.answers import Answer, Reading
+from fitness.parameters import Params
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One past decision: what was known, when, what the outcome was, and when that became known."""
+
+    id: str
+    """Survives a corrected outcome, since a case's split is stored under it."""
+    inputs: Mapping[str, str]
+    outcome: Answer | None = None
+    """The right answer. None where it is withheld, as it is from context sources."""
+    time: datetime | None = None
+    known_at: datetime | None = None
+    stratum: str = ""
+    """Splits, races and demos are balanced over these: a label, a regime."""
+    groups: tuple[str, ...] = ()
+    """Cases that share any of these keys are not independent, and stay in one split."""
+    critical: bool = False
+    """A champion must never get this case wrong."""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever else the fitness needs. It never reaches a model."""
+
+
+class Grade(NamedTuple):
+    score: float
+    feedback: str = ""
+    """What the writer is told about a miss."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """How one genome did on one case."""
+
+    case: Case
+    score: float
+    status: Literal["ok", "unreadable", "failed", "skipped"] = "ok"
+    """An unreadable answer is a wrong one. A failed request says nothing; a skipped case was not asked."""
+    reading: Reading | None = None
+    text: str = ""
+    feedback: str = ""
+    params: Params = field(default_factory=dict)
+    logprobs: tuple[float, ...] | None = None
+    """For each of the answer's choices, before the genome's bias."""
+    usd: float = 0.0
+    """What this decision costs at the ordinary price, whoever paid for it."""
+
+
+class Fitness(ABC):
+    """Turns answers into a score, where higher is better."""
+
+    name: str = "score"
+    additive: bool = True
+    """Whether `score` is the mean of the records' own scores, which allows an exact test."""
+
+    @abstractmethod
+    def grade(self, case: Case, reading: Reading | None, params: Params) -> Grade:
+        """Score one answer. `reading` is None where the reply was unreadable."""
+
+    def score(self, records: Sequence[Record]) -> float:
+        """Score records together. They come in any order, and none has failed."""
+        return fmean(record.score for record in records)
+
+    def missed(self, record: Record) -> bool:
+        return record.score < 1
+
+    def asks(self, case: Case, params: Params) -> bool:
+        """Whether a genome with these parameters makes a decision on this case."""
+        return True
+
+    def order(self, cases: Sequence[Case], size: int, rng: random.Random) -> list[Case]:
+        """Draw `size` cases for a race, such that every leading part is a fair sample too."""
+        return interleave(cases, rng)[:size]
+
+    def show(self, score: float) -> str:
+        return f"{score:.1%}"
+
+    def show_gain(self, gain: float) -> str:
+        return f"{gain * 100:+.1f} points"
+
+    def review(self, records: Mapping[str, Sequence[Record]]) -> "Review":
+        """What else to know about the "champion" and, if present, the "challenger" on the same cases."""
+        return Review()
+
+
+class SerialFitness(Fitness):
+    """A fitness whose cases follow one another in time, so that the gate resamples blocks of days."""
+
+    additive = False
+
+    @abstractmethod
+    def returns(self, records: Sequence[Record]) -> NDArray[np.float64]:
+        """A return for each day that the records' cases cover: the same days, whatever the answers."""
+
+    @abstractmethod
+    def statistic(self, returns: NDArray[np.float64]) -> float:
+        """The objective, on daily returns or on a resample of them."""
+
+    def violation(self, records: Sequence[Record]) -> str | None:
+        """The limit that these records break, if any. Such a genome is never promoted."""
+        return None
+
+
+@dataclass(frozen=True)
+class Review:
+    """Evidence for people, shown beside a score."""
+
+    figures: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """Rows of a table, such as "buy and hold", each with the same columns."""
+    notes: Sequence[str] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """Charts and lists, by file name."""
+
+
+class History(Protocol):
+    """What was known at a case's time, read-only."""
+
+    @property
+    def facts(self) -> Any:
+        """The domain's own data up to then: for trading, the closed bars."""
+
+
+class Source(Protocol):
+    """Context for a case: text, or nothing. The case comes without its outcome."""
+
+    def __call__(self, case: Case, history: History, /) -> str | None: ...
+
+
+def interleave(cases: Sequence[Case], rng: random.Random) -> list[Case]:
+    """Shuffle so that each stratum is spread evenly along the result."""
+    strata: dict[str, list[Case]] = defaultdict(list)
+    for case in sorted(cases, key=lambda case: case.id):
+        strata[case.stratum].append(case)
+    placed: list[tuple[float, Case]] = []
+    for members in strata.values():
+        rng.shuffle(members)
+        offset = rng.random()
+        placed += [((rank + offset) / len(members), case) for rank, case in enumerate(members)]
+    return [case for _, case in sorted(placed, key=lambda pair: pair[0])]

@@ -1,0 +1,116 @@
+"""How the engine reads a domain's files, and what it gets from them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from fitness.answers import AnswerFormat
+from fitness.base import Case, Fitness, Source
+from fitness.parameters import Parameter
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Settings = Mapping[str, Any]
+"""The keys of module.toml that the engine does not know. The domain checks them, and refuses strangers."""
+
+Resolve = Callable[[str], Callable[..., Any]]
+"""Finds the user's function from its name in module.toml, such as "scoring.py:grade"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """What a user says about a file where it cannot speak for itself. Each is a flag of the same name."""
+
+    inputs: tuple[str, ...] = ()
+    label: str | None = None
+    answer: Mapping[str, str] = field(default_factory=dict)
+    time: str | None = None
+    group: str | None = None
+    critical: str | None = None
+    id: str | None = None
+    metric: str | None = None
+    dates: Literal["day-first", "month-first"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    timezone: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    drop_invalid: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """What a file holds."""
+
+    facts: Mapping[str, Any]
+    """JSON values, `rows` among them."""
+    lines: Sequence[str]
+    """The same for people, with everything that was left out or looks wrong."""
+    settings: Settings = field(default_factory=dict)
+    """After `add`, the keys that a new module.toml needs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """A module's cases, and what is needed to replay them."""
+
+    cases: Sequence[Case]
+    fitness: Fitness
+    inputs: tuple[str, ...]
+    answer: AnswerFormat
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    free: frozenset[str] = frozenset()
+    """Parameters that change no request, and so are tuned on journaled replies."""
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    """The domain's own context sources, which a module may enable."""
+    facts: Callable[[datetime | None], Any] = lambda time: None
+    """The domain's data as it stood at a time; see `History.facts`."""
+    notes: Sequence[str] = ()
+
+
+class Timeline(ABC):
+    """Data with no cases of its own: a decision can fall at any time, so the budget sets their spacing."""
+
+    start: datetime
+    """The first time at which a decision has enough history."""
+    end: datetime
+    embargo: timedelta
+
+    @abstractmethod
+    def intervals(self) -> Sequence[timedelta]:
+        """The possible spacings, shortest first. Each divides the next, so that their cases coincide."""
+
+    @abstractmethod
+    def dataset(self, interval: timedelta) -> Dataset:
+        """Cases at this spacing, in time order. Scoring one reads nothing after its `known_at`."""
+
+    @abstractmethod
+    def interval_of(self, params: Mapping[str, Any]) -> timedelta | None:
+        """The spacing that a genome's parameters ask for, if they name one."""
+
+
+class Domain(ABC):
+    """One value of `fitness` in module.toml."""
+
+    data_file: str
+    """The name under which a module keeps its data."""
+    default_prompt: str
+
+    @abstractmethod
+    def check(self, source: Path | pd.DataFrame, options: ReadOptions) -> Summary:
+        """Read a user's file as `add` would, and store nothing."""
+
+    @abstractmethod
+    def add(
+        self, source: Path | pd.DataFrame, target: Path, settings: Settings, options: ReadOptions
+    ) -> Summary:
+        """Merge a user's file into `target`, which need not exist. Atomic, and safe to repeat."""
+
+    @abstractmethod
+    def load(self, path: Path, settings: Settings, resolve: Resolve) -> Dataset | Timeline:
+        """Read a module's data, which its owner may have edited."""
