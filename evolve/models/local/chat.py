@@ -1,0 +1,175 @@
+"""Requests as tokens, through the model's own chat template."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import TemplateError
+
+from evolve.models.protocol import Request
+
+Tokens = tuple[int, ...]
+Turns = tuple[tuple[str, str], ...]
+
+# Unicode's noncharacters, which are reserved for a program's own use.
+_BREAK = "\ufdd0"  # put inside a control token's spelling, so that it is not recognised
+_CASE = "\ufdd1"  # stands for the text that differs between requests
+
+# Enough of a prompt's end to tell how a choice is tokenised after it.
+_TAIL = 64
+# Some templates print today's date, which would change replies that the journal holds for equal.
+_TODAY = datetime(2025, 1, 1)
+
+
+class Unfit(Exception):
+    """This model cannot take this request, and the message says why."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    tokens: Tokens
+    shared: int
+    """How many of the tokens the request marks as common to many. Never all of them."""
+    choices: tuple[Tokens, ...]
+
+
+def common_length(*sequences: Tokens | str) -> int:
+    """The length of the start that all share, which the first and last in sorted order decide."""
+    low, high = min(sequences), max(sequences)
+    return next((i for i, item in enumerate(low) if item != high[i]), len(low))
+
+
+def marked_turns(request: Request) -> Turns:
+    """The conversation without what follows its last cache mark: equal for all cases of one prompt."""
+    turns = []
+    marked = False
+    for message in reversed(request.messages):
+        text = message.text
+        if not marked:
+            end = max((i + 1 for i, part in enumerate(message.parts) if part.cache), default=0)
+            marked = end > 0
+            text = "".join(part.text for part in message.parts[:end]) + _CASE * (end < len(message.parts))
+        turns.append((message.role, text))
+    return tuple(reversed(turns)) if marked else ()
+
+
+class Chat:
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        added = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
+        controls = sorted(added | set(tokenizer.all_special_tokens), key=len, reverse=True)
+        spelling = "|".join(map(re.escape, controls)) or "(?!)"
+        self._control = re.compile(f"({spelling})")
+        self._control_start = re.compile(f"(?={spelling}).", re.DOTALL)
+        self._marked = lru_cache(maxsize=64)(self._encode_marked)
+        self._choices = lru_cache(maxsize=64)(self._encode_choices)
+        self._has_system = self._shows_system()
+
+    def prompt(self, request: Request) -> Prompt:
+        text = self._render(tuple((message.role, message.text) for message in request.messages))
+        text += self._escape(request.prefill)
+        tokens = self._encode(text)
+        choices: tuple[Tokens, ...] = ()
+        if request.choices:
+            merged, choices = self._choices(self._control.split(text)[-1][-_TAIL:], request.choices)
+            tokens = tokens[: len(tokens) - merged]
+        if not tokens or not all(choices):
+            raise Unfit("The prompt or one of its choices is empty.")
+        return Prompt(tokens, common_length(tokens[:-1], self._marked(marked_turns(request))), choices)
+
+    def continuation(self, prompt: Tokens, written: Sequence[int]) -> str:
+        """Decoded after the prompt's end, since some tokenizers drop the space that starts a text."""
+        before, after = (
+            self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+            for tokens in ([*prompt[-8:]], [*prompt[-8:], *written])
+        )
+        return str(after[common_length(before, after) :])
+
+    def end_of_turn(self) -> set[int]:
+        """The tokenizer's end token, and the control token with which the template ends a reply."""
+        ends = {self._tokenizer.eos_token_id}
+        try:
+            after = self._template((("user", "?"), ("assistant", _CASE)), reply=False).partition(_CASE)[2]
+        except Unfit:
+            after = ""
+        if control := self._control.match(after.lstrip()):
+            ends.add(self._tokenizer.convert_tokens_to_ids(control[0]))
+        return ends - {None}
+
+    def _encode_marked(self, turns: Turns) -> Tokens:
+        return self._encode(self._render(turns).partition(_CASE)[0]) if turns else ()
+
+    def _encode_choices(self, tail: str, choices: tuple[str, ...]) -> tuple[int, tuple[Tokens, ...]]:
+        """How many of the prompt's last tokens merge with a choice, and each choice from there on.
+
+        A prefill that ends in a space is the usual cause: the model knows " card", not " " and "card".
+        """
+        alone = self._plain(tail)
+        joined = [self._plain(tail + _valid(choice)) for choice in choices]
+        kept = common_length(alone, *joined)
+        return len(alone) - kept, tuple(tokens[kept:] for tokens in joined)
+
+    def _render(self, turns: Turns) -> str:
+        turns = tuple((role, self._escape(text)) for role, text in turns)
+        return self._template(turns if self._has_system else _without_system(turns))
+
+    def _template(self, turns: Turns, *, reply: bool = True) -> str:
+        if not turns:
+            raise Unfit("The request has no messages.")
+        try:
+            text: str = self._tokenizer.apply_chat_template(
+                [{"role": role, "content": text} for role, text in turns],
+                tokenize=False,
+                add_generation_prompt=reply,
+                enable_thinking=False,
+                strftime_now=_TODAY.strftime,
+            )
+        except TemplateError as error:
+            raise Unfit(f"The model's chat template refuses these messages: {error}") from error
+        return text
+
+    def _shows_system(self) -> bool:
+        """Some templates refuse a system message, and some drop it in silence."""
+        try:
+            return _CASE in self._template((("system", _CASE), ("user", "?")))
+        except Unfit:
+            return False
+
+    def _escape(self, text: str) -> str:
+        return self._control_start.sub(rf"\g<0>{_BREAK}", _valid(text))
+
+    def _encode(self, text: str) -> Tokens:
+        if _BREAK not in text:
+            return self._tokenize(text, controls=True)
+        tokens: list[int] = []
+        for i, piece in enumerate(self._control.split(text)):
+            tokens += [self._tokenizer.convert_tokens_to_ids(piece)] if i % 2 else self._plain(piece)
+        return tuple(tokens)
+
+    def _plain(self, text: str) -> Tokens:
+        return self._tokenize(text.replace(_BREAK, ""), controls=False)
+
+    def _tokenize(self, text: str, *, controls: bool) -> Tokens:
+        return tuple(
+            self._tokenizer.encode(
+                text, add_special_tokens=False, split_special_tokens=not controls, verbose=False
+            )
+        )
+
+
+def _without_system(turns: Turns) -> Turns:
+    folded: list[tuple[str, str]] = []
+    for role, text in turns:
+        role = "user" if role == "system" else role
+        if folded and folded[-1][0] == role:
+            text = f"{folded.pop()[1]}\n\n{text}"
+        folded.append((role, text))
+    return tuple(folded)
+
+
+def _valid(text: str) -> str:
+    """Tokenizers raise on lone surrogates."""
+    return text.encode(errors="replace").decode()

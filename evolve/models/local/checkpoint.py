@@ -1,0 +1,58 @@
+"""Which weights a name stands for, found without torch and, once they are cached, without a network."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from evolve.errors import InputError, RunError
+
+# What can change a reply. A README or a log beside the weights cannot.
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model", ".tiktoken", ".txt"}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    """A hub name, or a folder's absolute path."""
+    revision: str
+    """The hub's commit, or a digest of the sizes and times of the folder's files."""
+    on_hub: bool
+
+
+def locate(name: str) -> Checkpoint:
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return Checkpoint(str(folder.resolve()), _folder_revision(folder), on_hub=False)
+    return Checkpoint(name, _hub_revision(name), on_hub=True)
+
+
+def _folder_revision(folder: Path) -> str:
+    if not (folder / "config.json").is_file():
+        raise InputError(f"{folder} has no config.json: name a folder that `save_pretrained` wrote.")
+    files = sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.is_file())
+    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    return hashlib.blake2b(repr(stamps).encode(), digest_size=16).hexdigest()
+
+
+def _hub_revision(name: str) -> str:
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(name, "config.json")
+        if not isinstance(config, str):
+            config = hf_hub_download(name, "config.json")
+    except errors.HFValidationError as error:
+        raise InputError(
+            f"{name!r} is neither a folder nor a Hugging Face name such as owner/model: check its spelling."
+        ) from error
+    except errors.LocalEntryNotFoundError as error:
+        raise RunError(
+            f"{name} is not downloaded, and Hugging Face cannot be reached: "
+            "check the network, or name a folder that holds the model."
+        ) from error
+    except errors.HfHubHTTPError as error:
+        raise InputError(
+            f"Hugging Face does not serve a transformers model named {name} "
+            f"(HTTP {error.response.status_code}): check its spelling, or set HF_TOKEN if it is gated."
+        ) from error
+    return Path(config).parent.name

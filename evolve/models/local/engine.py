@@ -1,0 +1,181 @@
+"""A loaded model, and the order in which it works through a call's requests."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+
+from evolve.errors import RunError
+from evolve.models.local.chat import Chat, Prompt, Tokens, Turns, Unfit, common_length, marked_turns
+from evolve.models.local.checkpoint import Checkpoint
+from evolve.models.local.loading import load_tokenizer, load_weights, pick_device, quiet
+from evolve.models.local.network import PASS_TOKENS, Network
+from evolve.models.local.packing import packing_limit
+from evolve.models.local.prefixes import Prefixes
+from evolve.models.local.scoring import packed_size, score_packed, score_plain
+from evolve.models.local.tab import Tab
+from evolve.models.local.writing import Draft, write_packed, write_plain
+from evolve.models.protocol import Meter, Reply, Request, Usage
+
+# Requests tokenised at a time, and the tokens that the replies written together may hold.
+_SHEAF = 512
+_BATCH_TOKENS = 4096
+
+# One for all models: two at once would only fight over the cores.
+_lock = threading.RLock()
+_engines: dict[tuple[Checkpoint, torch.device], "Engine"] = {}
+
+
+def engine_for(checkpoint: Checkpoint, device: str | None) -> "Engine":
+    with _lock:
+        key = checkpoint, pick_device(device)
+        if key not in _engines:
+            _engines[key] = Engine(load_tokenizer(checkpoint), load_weights(*key))
+        return _engines[key]
+
+
+class Engine:
+    def __init__(self, tokenizer: Any, model: Any) -> None:
+        self.chat = Chat(tokenizer)
+        self.network = Network(model)
+        self.prefixes = Prefixes(self.network)
+        with quiet(), torch.inference_mode():
+            self.packing_limit = packing_limit(self.network)
+        ends = model.generation_config.eos_token_id
+        self._ends = self.chat.end_of_turn() | set(ends if isinstance(ends, list) else [ends])
+
+    def complete(self, requests: Sequence[Request], meter: Meter) -> list[Reply]:
+        tab = Tab(meter)
+        try:
+            with _lock, torch.inference_mode():
+                for group in self._groups(requests):
+                    for start in range(0, len(group), _SHEAF):
+                        self._answer({i: requests[i] for i in group[start : start + _SHEAF]}, tab)
+        except torch.OutOfMemoryError as error:
+            raise RunError("The device ran out of memory: choose a smaller model or prompt.") from error
+        finally:
+            tab.release()
+        return [tab.replies[i] for i in range(len(requests))]
+
+    def _groups(self, requests: Sequence[Request]) -> list[list[int]]:
+        """Requests by prompt. Prompts still held go first, before the others push them out."""
+        groups: dict[Turns, list[int]] = defaultdict(list)
+        for i, request in enumerate(requests):
+            groups[marked_turns(request)].append(i)
+
+        def missing(group: list[int]) -> int:
+            with suppress(Unfit):
+                prompt = self._prompt(requests[group[0]])
+                return self.prefixes.missing(prompt.tokens[: prompt.shared])
+            return 0
+
+        return sorted(groups.values(), key=missing)
+
+    def _answer(self, requests: Mapping[int, Request], tab: Tab) -> None:
+        scored: dict[int, Prompt] = {}
+        written: dict[int, Prompt] = {}
+        for i, request in requests.items():
+            try:
+                prompt = self._prompt(request)
+            except Unfit as reason:
+                for _ in tab.admit([i]):
+                    tab.settle(i, Reply(str(reason), "failed"))
+                continue
+            if self._length(request, prompt) <= self.packing_limit:
+                (scored if prompt.choices else written)[i] = prompt
+            else:
+                for _ in tab.admit([i]):
+                    tab.settle(i, self._plain(request, prompt))
+        if scored:
+            self._score(requests, scored, tab)
+        if written:
+            self._write(requests, written, tab)
+
+    def _score(self, requests: Mapping[int, Request], prompts: Mapping[int, Prompt], tab: Tab) -> None:
+        prefix = _prefix(list(prompts.values()))
+        # In sorted order, cases that start alike meet in a pack and share those tokens.
+        order = sorted(prompts, key=lambda i: prompts[i].tokens)
+        packs, room = _split({i: packed_size(prompts[i], len(prefix)) for i in order}, PASS_TOKENS)
+        context = None
+        for pack in packs:
+            for lot in tab.admit(pack):
+                context = context or self.prefixes.context(prefix, room)
+                for i, logprobs in zip(lot, score_packed(context, [prompts[i] for i in lot]), strict=True):
+                    tab.settle(i, _choice(requests[i], prompts[i], logprobs))
+
+    def _write(self, requests: Mapping[int, Request], prompts: Mapping[int, Prompt], tab: Tab) -> None:
+        prefix = _prefix(list(prompts.values()))
+        order = sorted(prompts, key=lambda i: prompts[i].tokens)
+        sizes = {i: self._length(requests[i], prompts[i]) - len(prefix) for i in order}
+        batches, room = _split(sizes, _BATCH_TOKENS)
+        context = None
+        for batch in batches:
+            for lot in tab.admit(batch):
+                context = context or self.prefixes.context(prefix, room)
+                drafts = [self._draft(requests[i], prompts[i]) for i in lot]
+                for row in write_packed(context, drafts):
+                    tab.settle(lot[row], self._text(prompts[lot[row]], drafts[row]))
+
+    def _plain(self, request: Request, prompt: Prompt) -> Reply:
+        with quiet():
+            if prompt.choices:
+                return _choice(request, prompt, score_plain(self.network, prompt))
+            draft = self._draft(request, prompt)
+            write_plain(self.network, draft)
+            return self._text(prompt, draft)
+
+    def _prompt(self, request: Request) -> Prompt:
+        prompt = self.chat.prompt(request)
+        needed = len(prompt.tokens) + max(map(len, prompt.choices), default=1)
+        if needed > self.network.window:
+            raise Unfit(
+                f"The prompt and its reply need {needed:,} tokens, "
+                f"and the model's context window holds {self.network.window:,}."
+            )
+        if not prompt.choices and request.max_tokens < 1:
+            raise Unfit("max_tokens leaves no room for a reply.")
+        return prompt
+
+    def _length(self, request: Request, prompt: Prompt) -> int:
+        """The most tokens that prompt and reply can come to."""
+        reply = max(map(len, prompt.choices), default=request.max_tokens)
+        return min(len(prompt.tokens) + reply, self.network.window)
+
+    def _draft(self, request: Request, prompt: Prompt) -> Draft:
+        return Draft(request, prompt.tokens, self._length(request, prompt) - len(prompt.tokens), self._ends)
+
+    def _text(self, prompt: Prompt, draft: Draft) -> Reply:
+        text = self.chat.continuation(prompt.tokens, draft.tokens[:-1] if draft.stopped else draft.tokens)
+        return Reply(text, "stop" if draft.stopped else "truncated", _usage(prompt, len(draft.tokens)))
+
+
+def _prefix(prompts: Sequence[Prompt]) -> Tokens:
+    """What to compute once: the marked start or, with no mark, whatever several prompts share."""
+    length = min(prompt.shared for prompt in prompts)
+    if not length and len(prompts) > 1:
+        length = common_length(*(prompt.tokens[:-1] for prompt in prompts))
+    return prompts[0].tokens[:length]
+
+
+def _split(sizes: Mapping[int, int], limit: int) -> tuple[list[list[int]], int]:
+    """Cut requests, in order, into even runs of about `limit` tokens at most. Also gives the largest size."""
+    total = sum(sizes.values())
+    count = -(-total // limit)
+    runs: dict[int, list[int]] = defaultdict(list)
+    before = 0
+    for i, size in sizes.items():
+        runs[before * count // total].append(i)
+        before += size
+    return list(runs.values()), max(sum(sizes[i] for i in run) for run in runs.values())
+
+
+def _choice(request: Request, prompt: Prompt, logprobs: tuple[float, ...]) -> Reply:
+    best = logprobs.index(max(logprobs))
+    return Reply(request.choices[best], "stop", _usage(prompt, len(prompt.choices[best])), logprobs)
+
+
+def _usage(prompt: Prompt, output: int) -> Usage:
+    return Usage(input=len(prompt.tokens) - prompt.shared, cache_read=prompt.shared, output=output)

@@ -1,0 +1,72 @@
+"""The `Model` for `local:ID`. Nothing here imports torch until a request is made."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from importlib.util import find_spec
+
+from evolve.errors import InputError
+from evolve.models.local.checkpoint import Checkpoint, locate
+from evolve.models.protocol import Capabilities, Meter, Model, Reply, Request, Usage
+from evolve.models.spec import ModelSpec
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+# A token is at least a byte, and these bound what a chat template adds.
+_TOKENS_PER_MESSAGE = 16
+_TOKENS_PER_PROMPT = 256
+
+
+class LocalModel(Model):
+    """A Hugging Face chat model, by hub name or folder. Its weights load on first use."""
+
+    capabilities = Capabilities(probabilities=True, prefill=True)
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
+
+    @cached_property
+    def identity(self) -> str:  # type: ignore[override]
+        return f"local:{self._checkpoint.name}@{self._checkpoint.revision}"
+
+    @cached_property
+    def _checkpoint(self) -> Checkpoint:
+        self.check()
+        return locate(self._spec.id or DEFAULT_MODEL)
+
+    def check(self) -> None:
+        for package in ("torch", "transformers"):
+            if find_spec(package) is None:
+                raise InputError(
+                    f"Local models need {package}: install the `local` extra, "
+                    "with `pip install '.[local]'` in evolve's folder."
+                )
+
+    def complete(self, requests: Sequence[Request], meter: Meter | None = None) -> list[Reply]:
+        if not requests:
+            return []
+        checkpoint = self._checkpoint
+        from evolve.models.local.engine import engine_for
+
+        return engine_for(checkpoint, self._spec.device).complete(requests, meter or Meter())
+
+    def cost(self, usage: Usage, *, batch: bool = False) -> float:
+        price = self._spec.price
+        if price is None:
+            return 0.0
+        cached = price.input if price.cache_read is None else price.cache_read
+        return (usage.input * price.input + usage.cache_read * cached + usage.output * price.output) / 1e6
+
+    def worst_cost(self, request: Request, *, batch: bool = False) -> float:
+        if self._spec.price is None:
+            return 0.0
+        prompt = _TOKENS_PER_PROMPT + _size(request.prefill)
+        prompt += sum(_size(message.text) + _TOKENS_PER_MESSAGE for message in request.messages)
+        output = max((_size(choice) + _TOKENS_PER_MESSAGE for choice in request.choices), default=0)
+        output = output or request.max_tokens
+        return max(
+            self.cost(Usage(input=prompt, output=output)), self.cost(Usage(cache_read=prompt, output=output))
+        )
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))

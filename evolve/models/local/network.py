@@ -1,0 +1,124 @@
+"""Forward passes: packed behind keys and values already computed, or plain."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import Cache, DynamicLayer
+
+from evolve.models.local.chat import Tokens
+from evolve.models.local.tree import Tree
+
+PASS_TOKENS = 512
+"""The most tokens in one forward pass, which bounds activations, mask and logits."""
+
+States = list[tuple[Tensor, Tensor]]
+"""Each layer's keys and values for some tokens, as (1, heads, tokens, width)."""
+
+
+class Network:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.config = model.config.get_text_config(decoder=True)
+        self.window: int = getattr(self.config, "max_position_embeddings", None) or 1 << 20
+        """The context window."""
+
+    def plain(self, tokens: Tokens, last: int) -> Tensor:
+        """The logits after each of the `last` final tokens, the way that every architecture allows."""
+        ids = torch.tensor([tokens], device=self.model.device)
+        logits: Tensor = self.model(input_ids=ids, use_cache=False, logits_to_keep=last).logits
+        return logits[0, -last:].float()
+
+
+class Context:
+    """The keys and values of the tokens fed so far, with room for `capacity` in all."""
+
+    def __init__(self, network: Network, capacity: int) -> None:
+        self._model = network.model
+        self._layers = [_Layer(capacity) for _ in range(network.config.num_hidden_layers)]
+        self._cache = Cache(layers=list(self._layers))
+
+    def __len__(self) -> int:
+        return self._layers[0].length
+
+    def feed(
+        self, tokens: Sequence[int], positions: Sequence[int], visible: Tensor, wanted: Sequence[int]
+    ) -> Tensor:
+        """One pass. `visible` says which tokens, old and new, each new one attends to.
+
+        Returns the logits after the new tokens at the indices `wanted`.
+        """
+        device, dtype = self._model.device, self._model.dtype
+        mask = torch.zeros(visible.shape, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
+        logits: Tensor = self._model(
+            input_ids=torch.tensor([tokens], device=device),
+            position_ids=torch.tensor([positions], device=device),
+            attention_mask=mask[None, None].to(device),
+            cache=self._cache,
+            use_cache=True,
+            logits_to_keep=torch.tensor(wanted, dtype=torch.long, device=device),
+        ).logits
+        return logits[0].float()
+
+    def feed_tree(self, tree: Tree, wanted: Sequence[int] = ()) -> Iterator[tuple[int, Tensor]]:
+        """Hang a tree behind the one sequence held so far, and yield each wanted node with its logits."""
+        base = len(self)
+        passes = -(-len(tree) // PASS_TOKENS)
+        for i in range(passes):
+            start, stop = len(tree) * i // passes, len(tree) * (i + 1) // passes
+            behind = torch.ones(stop - start, base, dtype=torch.bool)
+            nodes = [node for node in wanted if start <= node < stop]
+            logits = self.feed(
+                tree.tokens[start:stop],
+                [base + depth for depth in tree.depths[start:stop]],
+                torch.cat([behind, tree.visible(range(start, stop), stop)], dim=1),
+                [node - start for node in nodes],
+            )
+            yield from zip(nodes, logits, strict=True)
+
+    def extend(self, tokens: Tokens) -> None:
+        list(self.feed_tree(Tree([tokens])))
+
+    def append(self, states: States) -> None:
+        for layer, (keys, values) in zip(self._layers, states, strict=True):
+            layer.update(keys, values)
+
+    def copy(self, start: int, stop: int) -> States:
+        return [
+            (layer.buffers[0][:, :, start:stop].clone(), layer.buffers[1][:, :, start:stop].clone())
+            for layer in self._layers
+        ]
+
+    def keep(self, kept: Tensor) -> None:
+        """Forget the tokens for which `kept` is false."""
+        indices = kept.nonzero()[:, 0].to(self._model.device)
+        for layer in self._layers:
+            layer.length = len(indices)
+            for buffer in layer.buffers:
+                buffer[:, :, : layer.length] = buffer[:, :, indices]
+
+    def rewind(self, length: int) -> None:
+        for layer in self._layers:
+            layer.length = length
+
+
+class _Layer(DynamicLayer):
+    """Writes in place, where transformers' own layer copies all that it holds at every pass."""
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self._capacity = capacity
+        self.buffers: list[Tensor] = []
+        self.length = 0
+
+    def update(self, keys: Tensor, values: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+        if not self.buffers:
+            self.buffers = [x.new_empty(1, x.shape[1], self._capacity, x.shape[3]) for x in (keys, values)]
+        start, self.length = self.length, self.length + keys.shape[2]
+        self.buffers[0][:, :, start : self.length] = keys
+        self.buffers[1][:, :, start : self.length] = values
+        return self.buffers[0][:, :, : self.length], self.buffers[1][:, :, : self.length]
+
+    def get_seq_length(self) -> int:
+        return self.length
