@@ -15,12 +15,13 @@ class Price(BaseModel):
 
 
 class ModelSpec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
     model: str
     """`provider:id`, such as `local:HuggingFaceTB/SmolLM2-360M-Instruct`."""
-    base_url: str | None = None
-    api_key_env: str | None = None
+    base_url: str | None = Field(default=None, repr=False)
+    """May hold a user name and password, so record `Model.identity` and never this."""
+    api_key_env: str | None = Field(default=None, repr=False)
     """The variable that holds the key, in place of the provider's usual one."""
     price: Price | None = None
     concurrency: int = Field(default=64, ge=1, le=1024)
@@ -29,6 +30,8 @@ class ModelSpec(BaseModel):
     """Seconds for one attempt."""
     patience: float = Field(default=900, ge=0)
     """Seconds without any reply after which an outage stops the run."""
+    backoff: float = Field(default=0.05, gt=0)
+    """Seconds before the first retry. It doubles with each further one."""
     reasoning_tokens: int | None = Field(default=None, ge=0)
     """Room for hidden reasoning, on top of a reply's own."""
     device: str | None = None

@@ -1,0 +1,21 @@
+"""Any server that speaks Chat Completions: vLLM, Ollama, llama.cpp, `transformers serve`."""
+
+from dataclasses import replace
+
+from evolve.models.protocol import Reply, Request
+from evolve.models.providers.chat import ChatModel
+from evolve.models.providers.hosted import Json, Traits
+
+
+class Compatible(ChatModel):
+    # No room for reasoning unless it is asked for: these servers refuse a limit beyond their context.
+    families = {".*": Traits(temperature=True, seed=True, reasons=False)}
+    # A chat template may bring a system prompt of its own.
+    preamble = 512
+
+    def read(self, answer: Json, request: Request) -> Reply:
+        reply = super().read(answer, request)
+        # A server with no reasoning parser leaves the reasoning in the reply.
+        if reply.text.lstrip().startswith("<think>"):
+            return replace(reply, text=reply.text.partition("</think>")[2].lstrip())
+        return reply

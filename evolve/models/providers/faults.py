@@ -1,0 +1,166 @@
+"""What went wrong with an attempt, in the same terms for every SDK."""
+
+import json
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from typing import Any
+
+import httpx2
+
+from evolve.errors import InputError, RunError
+from evolve.models.providers.access import Access
+
+
+class Kind(Enum):
+    UNREACHABLE = auto()
+    LOST = auto()
+    """A timeout, a dropped connection or a gateway's error: the model may have done the work."""
+    GARBLED = auto()
+    OVERLOADED = auto()
+    THROTTLED = auto()
+    TOO_LONG = auto()
+    FILTERED = auto()
+    REJECTED = auto()
+    """Turned away for a reason that we do not know, which may or may not hold for other requests."""
+    KEY = auto()
+    CREDIT = auto()
+    NOT_FOUND = auto()
+    MOVED = auto()
+
+
+@dataclass
+class Fault(Exception):
+    kind: Kind
+    detail: str
+    """Holds no secret."""
+    wait: float = 0.0
+    """Seconds that the server asked us to wait."""
+
+    @property
+    def maybe_billed(self) -> bool:
+        return self.kind in (Kind.LOST, Kind.GARBLED)
+
+    @property
+    def passing(self) -> bool:
+        return self.maybe_billed or self.kind in (Kind.UNREACHABLE, Kind.OVERLOADED, Kind.THROTTLED)
+
+    def error(self, model: str, access: Access) -> InputError | RunError:
+        """The cause and the remedy, for a fault that ends the run."""
+        where, why = f"{model} at {access.url}", f"({self.detail})"
+        match self.kind:
+            case Kind.KEY if access.variable:
+                return InputError(
+                    f"{where} refused the key in {access.variable} {why}. "
+                    "Put a key that may use this model in the environment or in .env."
+                )
+            case Kind.KEY:
+                return InputError(f"{where} wants a key {why}. Name its variable with api_key_env.")
+            case Kind.CREDIT:
+                return RunError(
+                    f"The account for {model} is out of credit {why}. "
+                    "Add credit or raise its limit, and run the same command to resume."
+                )
+            case Kind.NOT_FOUND:
+                also = ", and base_url, which often ends in /v1" if access.custom else ""
+                return InputError(f"{where} was not found {why}. Check the model's id{also}.")
+            case Kind.MOVED:
+                return InputError(f"{where} redirects elsewhere {why}. Set base_url to the final address.")
+            case Kind.GARBLED:
+                return InputError(f"{where} does not answer as this provider would {why}. Check base_url.")
+            case Kind.UNREACHABLE | Kind.LOST:
+                return RunError(
+                    f"Cannot reach {where} {why}. Check that the server is up, the network and base_url, "
+                    "and run the same command again."
+                )
+            case _:
+                return InputError(f"{where} rejects our requests {why}. Check the population's settings.")
+
+
+_CREDIT = re.compile(
+    r"insufficient[_ ](quota|balance|credit|funds)|credit balance|billing_error|billing_hard_limit"
+    r"|(spend|spending|api usage) (limit|cap)|credits are depleted|(available|any) credits|enable billing"
+)
+_KEY = re.compile(r"api_key_invalid|api key (not valid|expired)|(incorrect|invalid)[_ ]api[_ ]key")
+_MODEL = re.compile(
+    r"model_not_found|(invalid|unknown|unsupported)[_ ]model|model (is )?not (found|exist)"
+    r"|model \S+ (does not exist|not found|is not supported)"
+)
+_TOO_LONG = re.compile(
+    r"too long|too large|context[_ ](length|window|size)|maximum (prompt|model) length"
+    r"|exceeds the maximum number of tokens|string_above_max_length"
+)
+_FILTERED = re.compile(
+    r"content[_ ](filter|policy|management)|usage (policy|guidelines)|content exists risk|invalid_prompt"
+)
+
+
+def diagnose(error: BaseException, access: Access) -> BaseException:
+    """The `Fault` behind an SDK's exception, or the exception itself if it is no fault of the wire."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, Fault | InputError):
+            return cause
+        response = getattr(cause, "response", None)
+        if isinstance(response, httpx2.Response) and not response.is_success:
+            return from_status(response.status_code, response.text, access, _wait(response))
+        if isinstance(cause, httpx2.RequestError):
+            unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
+            detail = access.redact(str(cause)) or type(cause).__name__
+            return Fault(Kind.UNREACHABLE if unsent else Kind.LOST, detail)
+        cause = cause.__cause__
+    return error
+
+
+def from_status(status: int, body: str, access: Access, wait: float = 0.0) -> Fault:
+    detail = f"HTTP {status}: {access.redact(_message(body))}".rstrip(": ")
+    return Fault(_kind(status, body[:4000].lower()), detail, wait)
+
+
+def _kind(status: int, text: str) -> Kind:
+    if status < 400:
+        return Kind.MOVED
+    if status in (408, 499, 502, 504) or 520 <= status <= 527:
+        return Kind.LOST
+    if status >= 500 or status in (409, 425):
+        # llama.cpp has answered an overlong prompt with a 500.
+        return Kind.TOO_LONG if "context size" in text else Kind.OVERLOADED
+    if status == 402 or _CREDIT.search(text):
+        return Kind.CREDIT
+    if status == 429:
+        # OpenAI's answer to a request that is larger than a whole minute's allowance.
+        return Kind.TOO_LONG if "request too large" in text else Kind.THROTTLED
+    if status == 401 or _KEY.search(text):
+        return Kind.KEY
+    if status in (404, 405) or _MODEL.search(text):
+        return Kind.NOT_FOUND
+    if _FILTERED.search(text):
+        return Kind.FILTERED
+    if status in (403, 407):
+        return Kind.KEY
+    return Kind.TOO_LONG if status == 413 or _TOO_LONG.search(text) else Kind.REJECTED
+
+
+def _message(body: str) -> str:
+    found: Any = body
+    with suppress(ValueError, RecursionError):
+        found = json.loads(body)
+    while isinstance(found, dict) and (inner := found.get("error") or found.get("message")):
+        found = inner
+    return str(found)
+
+
+def _wait(response: httpx2.Response) -> float:
+    asked = response.headers.get("retry-after", "")
+    if re.fullmatch(r"\d+(\.\d+)?", milliseconds := response.headers.get("retry-after-ms", "")):
+        return float(milliseconds) / 1000
+    if re.fullmatch(r"\d+(\.\d+)?", asked):
+        return float(asked)
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(asked).timestamp() - time.time())
+    # Gemini says it in the body.
+    delay = re.search(r'"retryDelay":\s*"(\d+(\.\d+)?)s"', response.text)
+    return float(delay[1]) if delay else 0.0

@@ -1,0 +1,195 @@
+"""What every model behind HTTP shares. A provider adds its wire format and what its models accept."""
+
+import json
+import re
+import threading
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from evolve.models.protocol import Capabilities, Meter, Model, Reply, Request, Usage
+from evolve.models.providers import prices
+from evolve.models.providers.access import Access
+from evolve.models.spec import ModelSpec
+from fitness.parameters import Parameter, Value
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from evolve.models.providers.dispatch import Line
+
+Json = dict[str, Any]
+
+PLACEHOLDER = "unset"
+"""What an SDK is given for a key. The real one is added as a request leaves."""
+
+_ROOM = {"none": 0, "minimal": 1024, "low": 4096, "medium": 8192, "high": 16384}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a family of models accepts. The defaults are the cautious ones, for an unknown id."""
+
+    temperature: bool = False
+    efforts: tuple[str, ...] = ()
+    """The cheapest first, which is the default."""
+    reasons: bool = True
+    seed: bool = False
+
+
+class HostedModel(Model):
+    families: ClassVar[Mapping[str, Traits]] = {}
+    """By a pattern for the whole id. The first that matches counts."""
+    price_list: ClassVar[str | None] = None
+    """The provider's name in genai-prices."""
+    cache_rates: ClassVar[tuple[float, float]] = (1.0, 1.0)
+    """Reading and writing the cache, as multiples of the input's price, where `price` leaves them out."""
+    preamble: ClassVar[int] = 64
+    """The most tokens that the service puts around a prompt."""
+
+    def __init__(self, spec: ModelSpec, env: Mapping[str, str]) -> None:
+        self.spec = spec
+        self.access = Access(spec, env)
+        self.traits = next((t for ids, t in self.families.items() if re.fullmatch(ids, spec.id)), Traits())
+        genes = {}
+        if self.traits.temperature:
+            genes["temperature"] = Parameter(low=0.0, high=1.0, default=0.0)
+        if self.traits.efforts:
+            genes["effort"] = Parameter(choices=self.traits.efforts)
+        self.capabilities = Capabilities(genes=genes)
+        self.identity = spec.model
+        if self.access.custom:
+            self.identity += f" at {self.access.url}"
+        if spec.reasoning_tokens is not None:
+            self.identity += f" with {spec.reasoning_tokens} reasoning tokens"
+        self._lock = threading.Lock()
+        self._line: Line | None = None
+
+    @abstractmethod
+    def connect(self, http: "httpx2.Client") -> Any:
+        """The maker's client, with its own retries off."""
+
+    @abstractmethod
+    def body(self, request: Request) -> Json:
+        """The request as it goes on the wire."""
+
+    @abstractmethod
+    def post(self, client: Any, body: Json) -> str | bytes:
+        """Send through the SDK's untyped call: its typed one costs several times the CPU."""
+
+    @abstractmethod
+    def read(self, answer: Json, request: Request) -> Reply: ...
+
+    def genes(self, request: Request) -> dict[str, Value]:
+        """A value for each setting that this model accepts, and for no other."""
+        values = {name: gene.start for name, gene in self.capabilities.genes.items()}
+        if request.seed is not None and "temperature" in values:
+            values["temperature"] = 1.0
+        for name, value in request.settings.items():
+            if name in values and self.capabilities.genes[name].allows(value):
+                values[name] = value
+        return values
+
+    def seed(self, request: Request) -> int | None:
+        return request.seed % 2**31 if self.traits.seed and request.seed is not None else None
+
+    def output_limit(self, request: Request) -> int:
+        """The limit that is sent: the reply's own, and room for reasoning."""
+        if self.spec.reasoning_tokens is not None:
+            return request.max_tokens + self.spec.reasoning_tokens
+        effort = self.genes(request).get("effort", "medium" if self.traits.reasons else "none")
+        return request.max_tokens + _ROOM[str(effort)]
+
+    def most_input(self, request: Request) -> int:
+        """No token is shorter than a byte."""
+        return self.preamble + sum(
+            8 + 4 * len(message.parts) + len(message.text.encode(errors="replace"))
+            for message in request.messages
+        )
+
+    def most_output(self, request: Request) -> int:
+        return self.output_limit(request)
+
+    @cached_property
+    def _prices(self) -> prices.Prices | None:
+        if self.spec.price:
+            read, write = self.cache_rates
+            return prices.stated(self.spec.price, cache_read=read, cache_write=write)
+        return prices.listed(self.price_list, self.spec.id) if self.price_list else None
+
+    @cached_property
+    def priced(self) -> bool:  # type: ignore[override]
+        return self._prices is not None
+
+    def cost(self, usage: Usage, *, batch: bool = False) -> float:
+        # A request that was turned away has no usage, and owes no fee either.
+        if self._prices is None or not usage.total:
+            return 0.0
+        return self._prices.cost(usage, batch=batch and self.batch)
+
+    def worst_cost(self, request: Request, *, batch: bool = False) -> float:
+        if self._prices is None:
+            return 0.0
+        most = self.most_input(request), self.most_output(request)
+        return self._prices.worst(*most, batch=batch and self.batch)
+
+    def check(self) -> None:
+        self.access.check()
+
+    def complete(self, requests: Sequence[Request], meter: Meter | None = None) -> list[Reply]:
+        from evolve.models.providers.dispatch import Dispatch
+
+        if any(request.choices or request.prefill for request in requests):
+            raise ValueError(f"{self.spec.model} neither scores choices nor continues a prefill")
+        if not requests:
+            return []
+        line, meter = self.line(), meter or Meter()
+        replies: dict[int, Reply] = {}
+        rest = [index for index in range(len(requests)) if index not in replies]
+        replies |= Dispatch(line, lambda index: self._send(line, requests[index]), rest, meter).run()
+        return [replies[index] for index in range(len(requests))]
+
+    def line(self) -> "Line":
+        from evolve.models.providers.connections import Connections
+        from evolve.models.providers.dispatch import Line
+
+        with self._lock:
+            if self._line is None:
+                self.check()
+                connections = Connections(self.access, self.spec.timeout, self.connect)
+                self._line = Line(self.spec, self.access, connections)
+            return self._line
+
+    def close(self) -> None:
+        with self._lock:
+            if self._line:
+                self._line.close()
+            self._line = None
+
+    def reply(self, answer: Json | str | bytes, request: Request) -> Reply:
+        """Raises `Fault` for an answer that is not what the provider promises."""
+        from evolve.models.providers.faults import Fault, Kind
+
+        try:
+            reply = self.read(answer if isinstance(answer, dict) else json.loads(answer), request)
+            # JSON can carry half a surrogate pair, which no file or database takes.
+            return replace(reply, text=reply.text.encode(errors="replace").decode())
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            shown = answer.decode(errors="replace") if isinstance(answer, bytes) else str(answer)
+        raise Fault(Kind.GARBLED, f"unreadable reply: {self.access.redact(shown)[:120]}")
+
+    def _send(self, line: "Line", request: Request) -> Reply:
+        return self.reply(
+            line.connections.call(lambda client: self.post(client, self.body(request))), request
+        )
+
+
+def encode(body: Any) -> bytes:
+    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def count(figures: Json | None, name: str) -> int:
+    """A usage figure. Services leave out those that are zero, or send null."""
+    return max(0, int((figures or {}).get(name) or 0))

@@ -1,0 +1,128 @@
+"""Dollars for tokens, from a population's `price` or from genai-prices' offline table."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from evolve.models.protocol import Usage
+from evolve.models.spec import Price
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
+_STEP = 900
+"""Prices that follow the clock change on a quarter of an hour."""
+_HORIZON = 25 * 3600
+"""A reservation must cover whatever price holds when its reply comes, and a batch may take a day."""
+
+
+@dataclass(frozen=True)
+class Rates:
+    """USD per million tokens, and per request."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+    request: float = 0.0
+
+    def halved(self) -> "Rates":
+        return Rates(self.input / 2, self.output / 2, self.cache_read / 2, self.cache_write / 2, self.request)
+
+
+Tiers = tuple[tuple[int, Rates], ...]
+"""Rates for prompts of more than so many tokens, in rising order from -1."""
+
+
+class Prices:
+    def __init__(self, tiers: Callable[[int, bool], Tiers]) -> None:
+        """`tiers(time, batch)` is slow, and is asked once for each quarter of an hour."""
+        self._tiers = lru_cache(maxsize=512)(tiers)
+        self._dearest = lru_cache(maxsize=4)(self._find_dearest)
+
+    def cost(self, usage: Usage, *, batch: bool) -> float:
+        prompt = usage.total - usage.output
+        rates = next(rates for start, rates in reversed(self._tiers(_now(), batch)) if prompt > start)
+        return rates.request + 1e-6 * (
+            usage.input * rates.input
+            + usage.output * rates.output
+            + usage.cache_read * rates.cache_read
+            + usage.cache_write * rates.cache_write
+        )
+
+    def worst(self, prompt: int, output: int, *, batch: bool) -> float:
+        return max(
+            rates.request
+            + 1e-6 * (prompt * max(rates.input, rates.cache_read, rates.cache_write) + output * rates.output)
+            for start, rates in self._dearest(_now(), batch)
+            if prompt > start
+        )
+
+    def _find_dearest(self, now: int, batch: bool) -> Tiers:
+        return tuple(
+            {tier for when in range(now, now + _HORIZON, _STEP) for tier in self._tiers(when, batch)}
+        )
+
+
+def stated(price: Price, *, cache_read: float, cache_write: float) -> Prices:
+    """Cache prices that are left out are these multiples of the input's."""
+    rates = Rates(
+        price.input,
+        price.output,
+        price.input * cache_read if price.cache_read is None else price.cache_read,
+        price.input * cache_write if price.cache_write is None else price.cache_write,
+    )
+    return Prices(lambda when, batch: ((-1, rates.halved() if batch else rates),))
+
+
+@cache
+def listed(provider: str, model: str) -> Prices | None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        info = get_snapshot().find_provider_model(model, None, provider, None)[1]
+    except LookupError:
+        return None
+    today = vars(info.get_prices(datetime.now(UTC)))
+    # Fees that the four headings cannot express would make both the cost and its bound too low.
+    if today.get("output_mtok") is None or any(today.get(key) for key in _UNCOUNTED):
+        return None
+    return Prices(lambda when, batch: _read(info, when, batch))
+
+
+_UNCOUNTED = ("output_reasoning_mtok", "output_citation_mtok")
+
+
+def _read(info: "ModelInfo", when: int, batch: bool) -> Tiers:
+    moment = datetime.fromtimestamp(when, UTC)
+    standard = vars(info.get_prices(moment))
+    prices = vars(info.get_prices(moment, {"service_tier": "batch"})) if batch else standard
+    starts = sorted({-1, *(tier.start for price in prices.values() for tier in getattr(price, "tiers", ()))})
+    tiers = tuple((start, _rates(prices, start)) for start in starts)
+    if batch and prices == standard:
+        return tuple((start, rates.halved()) for start, rates in tiers)
+    return tiers
+
+
+def _rates(prices: dict[str, Any], start: int) -> Rates:
+    def rate(key: str, otherwise: float = 0.0) -> float:
+        price = prices.get(key)
+        if hasattr(price, "tiers"):
+            price = next((t.price for t in reversed(prices[key].tiers) if t.start <= start), prices[key].base)
+        return otherwise if price is None else float(price)
+
+    fresh = rate("input_mtok")
+    return Rates(
+        fresh,
+        rate("output_mtok"),
+        rate("cache_read_mtok", fresh),
+        rate("cache_write_mtok", fresh),
+        rate("requests_kcount") / 1000,
+    )
+
+
+def _now() -> int:
+    return int(time.time()) // _STEP * _STEP

@@ -1,0 +1,12 @@
+"""Loopback servers that speak the providers' wire formats, and reject what the real services reject.
+
+with serve("openai-compatible", answer=lambda messages: "yes", latency=0.2, limit=64) as server:
+    model = open_model(server.spec(), server.env)
+    ...
+    assert len(server.log.billed) == 10
+"""
+
+from tests.servers.running import Server, serve
+from tests.servers.wire import KEY, Answer, Bill, Log, Options
+
+__all__ = ["KEY", "Answer", "Bill", "Log", "Options", "Server", "serve"]

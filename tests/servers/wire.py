@@ -1,0 +1,198 @@
+"""What all the servers share: options, the log, tokens, the prompt cache and faults."""
+
+import hashlib
+import json
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from evolve.models.protocol import Usage
+
+KEY = "sk-loopback-0123456789abcdef"
+FAULTS = ("429", "500", "overloaded", "drop", "lost")
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str = ""
+    refused: bool = False
+    reasoning: int = 0
+    """Hidden tokens, spent before the text."""
+    error: str | None = None
+    """Answer with this error or fault instead, such as "filtered", "credit", "rejected" or "drop"."""
+
+
+@dataclass
+class Options:
+    answer: Callable[[list[dict]], str | Answer] = lambda messages: "ok"
+    """Gets `{"role", "content"}` messages with plain text, whatever the wire. It must be quick."""
+    latency: float = 0.0
+    limit: int | None = None
+    """Requests at once. Any more get a 429."""
+    retry_after: float | None = None
+    fault_rate: float = 0.0
+    faults: tuple[str, ...] = FAULTS
+    """"drop" hangs up, "lost" bills and hangs up, "hang" never answers, "garbled" bills and cuts the JSON."""
+    seed: int = 0
+    key: str | None = KEY
+    """None lets anyone in, and is the default for "openai-compatible"."""
+    models: tuple[str, ...] | None = None
+    """The ids that exist. By default all do."""
+    context: int = 200_000
+    bytes_per_token: int = 4
+    cache_minimum: int = 1024
+    usage: bool = True
+    redirect: str | None = None
+    batch_polls: int = 1
+    """How often a batch must be asked after before it has ended."""
+    batch_fault_rate: float = 0.0
+    """The share of a batch's items that fail or expire."""
+    script: Callable[["Call"], str | None] = lambda call: None
+    """Names an error or fault for any HTTP request, those about batches included."""
+
+
+class Call(NamedTuple):
+    method: str
+    path: str
+    headers: dict[str, str]
+    body: bytes
+    time: float
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+class Bill(NamedTuple):
+    key: str
+    """Equal for equal requests."""
+    messages: list[dict]
+    usage: Usage
+    batch: bool
+    delivered: bool
+    """False where a fault kept the reply from the client."""
+
+
+@dataclass
+class Log:
+    requests: list[Call] = field(default_factory=list)
+    billed: list[Bill] = field(default_factory=list)
+    statuses: list[int] = field(default_factory=list)
+    batches: list[int] = field(default_factory=list)
+    """The size of each batch that was created."""
+    peak: int = 0
+    """The most requests served at once."""
+
+
+class Response(NamedTuple):
+    status: int
+    body: Any
+    headers: dict[str, str] | None = None
+
+
+class Rejection(Exception):
+    def __init__(self, name: str, message: str = "") -> None:
+        self.name, self.message = name, message
+
+
+@dataclass
+class Prompt:
+    model: str
+    messages: list[dict]
+    limit: int | None
+    marked: str | None = None
+    """The text before an explicit cache mark, on wires that need one."""
+    bounds_reasoning: bool = True
+
+
+@dataclass
+class Completion:
+    text: str
+    finish: str
+    usage: Usage
+    reasoning: int
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.usage.total - self.usage.output
+
+
+def require(condition: Any, message: str) -> None:
+    if not condition:
+        raise Rejection("rejected", message)
+
+
+def only(body: dict, names: str) -> None:
+    unknown = set(body) - set(names.split())
+    require(not unknown, f"Unrecognized request argument supplied: {', '.join(sorted(unknown))}")
+
+
+class Wire:
+    base = "/v1"
+    """What a client's base_url ends in."""
+    model = ""
+    key_header = "authorization"
+    bills_cache_writes = False
+
+    def __init__(self, options: Options, log: Log) -> None:
+        self.options, self.log = options, log
+        self.random = random.Random(options.seed)
+        self._cached: set[int] = set()
+
+    def generates(self, call: Call) -> bool:
+        raise NotImplementedError
+
+    def parse(self, body: dict, path: str) -> Prompt:
+        raise NotImplementedError
+
+    def render(self, completion: Completion, prompt: Prompt) -> dict:
+        raise NotImplementedError
+
+    def error(self, name: str, message: str) -> Response:
+        raise NotImplementedError
+
+    def other(self, call: Call) -> Response:
+        raise Rejection("path", "Not found")
+
+    def admit(self, call: Call) -> None:
+        sent = call.headers.get(self.key_header, "").removeprefix("Bearer ")
+        if self.options.key is not None and sent != self.options.key:
+            raise Rejection("key", sent)
+
+    def generate(self, body: dict, path: str = "", *, batch: bool = False, delivered: bool = True) -> dict:
+        prompt = self.parse(body, path)
+        if self.options.models is not None and prompt.model not in self.options.models:
+            raise Rejection("model", prompt.model)
+        tokens = sum(3 + self._tokens(message["content"]) for message in prompt.messages)
+        if tokens > self.options.context:
+            raise Rejection("long")
+        answer = self.options.answer(prompt.messages)
+        answer = Answer(answer) if isinstance(answer, str) else answer
+        if answer.error:
+            raise Rejection(answer.error, "Something is amiss")
+        limit = prompt.limit or 10**9
+        reasoning = min(answer.reasoning, limit) if prompt.bounds_reasoning else answer.reasoning
+        room = limit - reasoning if prompt.bounds_reasoning else limit
+        text = answer.text.encode()[: room * self.options.bytes_per_token].decode(errors="ignore")
+        finish = "refused" if answer.refused else "stop" if text == answer.text else "truncated"
+        read, written = self._cache(prompt)
+        usage = Usage(tokens - read - written, reasoning + self._tokens(text), read, written)
+        key = hashlib.md5(json.dumps(body, sort_keys=True).encode()).hexdigest()
+        self.log.billed.append(Bill(key, prompt.messages, usage, batch, delivered))
+        return self.render(Completion(text, finish, usage, reasoning), prompt)
+
+    def _cache(self, prompt: Prompt) -> tuple[int, int]:
+        prefix = (
+            "".join(m["content"] for m in prompt.messages[:-1]) if prompt.marked is None else prompt.marked
+        )
+        tokens = self._tokens(prefix)
+        if tokens < self.options.cache_minimum:
+            return 0, 0
+        if hash(prefix) in self._cached:
+            return tokens, 0
+        self._cached.add(hash(prefix))
+        return 0, tokens if self.bills_cache_writes else 0
+
+    def _tokens(self, text: str) -> int:
+        return -(-len(text.encode()) // self.options.bytes_per_token)
