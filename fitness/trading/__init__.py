@@ -1,0 +1,7 @@
+"""Trading replay: a model votes on past bars, and its fitness is what following the votes earns."""
+
+from fitness.trading.domain import Trading
+
+DOMAIN = Trading()
+
+__all__ = ["DOMAIN"]

@@ -1,0 +1,60 @@
+"""Follows votes over stretches of bars, and joins the results into one account."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitness.trading.bars import Bars
+from fitness.trading.objectives import Returns, drawdowns
+from fitness.trading.simulator import Broker, day_ends, simulate
+
+
+class Stretch(NamedTuple):
+    """Contiguous cases: their bars, from the one that the first decision follows, and a signal for each."""
+
+    bars: Bars
+    signals: NDArray[np.int8]
+
+
+class Plan(NamedTuple):
+    """Everything that a genome decided."""
+
+    stretches: Sequence[Stretch]
+    rules: dict[str, float]
+    """The simulator's `size`, `stop_loss` and `take_profit`."""
+
+
+class Account(NamedTuple):
+    days: NDArray[np.datetime64]
+    returns: Returns
+    drawdown: float
+    trades: int
+    exposure: float
+    fees: float
+    """As a fraction of the starting equity."""
+
+
+def follow(plan: Plan, broker: Broker) -> Account:
+    """Simulate each stretch from flat to flat, with the equity that the one before left."""
+    days, growths = [np.empty(0, "datetime64[D]")], [np.empty(0)]
+    capital, drawdown, trades, exposed, length, fees = 1.0, 0.0, 0, 0.0, 0, 0.0
+    for bars, signals in plan.stretches:
+        marks = day_ends(bars[1:]) + 1
+        result = simulate(bars, signals, broker, marks=marks, **plan.rules)
+        equity = result.equity[0]
+        before = np.append(1.0, equity[:-1])
+        days.append(bars.time[marks].astype("datetime64[D]"))
+        growths.append(np.divide(equity, before, out=np.ones(len(equity)), where=before > 0))
+        drawdown = max(drawdown, float(result.drawdown[0]))
+        trades += int(result.trades[0])
+        exposed += float(result.exposure[0]) * (len(bars) - 1)
+        length += len(bars) - 1
+        fees += capital * float(result.fees[0])
+        capital *= float(equity[-1])
+    # Two short stretches can share a day.
+    distinct, firsts = np.unique(np.concatenate(days), return_index=True)
+    growth = np.multiply.reduceat(np.concatenate(growths), firsts)
+    drawdown = float(drawdowns(np.cumprod(growth, dtype=np.float64)).max(initial=drawdown))
+    return Account(distinct, growth - 1, drawdown, trades, exposed / max(length, 1), fees)

@@ -1,0 +1,131 @@
+"""Appends closed bars from an exchange. It reads public market data, holds no key and places no order."""
+
+import time
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+import pandas as pd
+
+from fitness.domain import ReadOptions, Summary
+from fitness.errors import InputError
+from fitness.trading.bars import VALUES, Bars, load_bars
+from fitness.trading.clock import show_span
+from fitness.trading.settings import TradingSettings
+
+PAGE = 1000
+ATTEMPTS = 4
+LONGEST_WAIT = 60
+"""In seconds. An exchange that asks for more has banned the address for now."""
+SAME_MARKET = 0.05
+"""How far the exchange's price may lie from the module's on the bar that both have."""
+MILLISECOND = timedelta(milliseconds=1)
+DAY = timedelta(days=1) // MILLISECOND
+
+
+def pull(target: Path, settings: TradingSettings) -> Summary:
+    """Raises `InputError` for what the user must change, and `ConnectionError` for what may pass."""
+    if not settings.exchange or not settings.symbol:
+        raise InputError(
+            'To pull bars, set exchange and symbol in module.toml, such as "binance" and "BTC/USDT".'
+        )
+    try:
+        import ccxt
+    except ModuleNotFoundError:
+        raise InputError(
+            "Pulling bars needs ccxt. Run `pip install 'evolve-prompt-engine[exchange]'`."
+        ) from None
+    if settings.exchange not in ccxt.exchanges:
+        near = get_close_matches(settings.exchange, ccxt.exchanges, 1)
+        hint = f"Did you mean {near[0]!r}?" if near else "`ccxt.exchanges` lists those that it has."
+        raise InputError(f"ccxt has no exchange named {settings.exchange!r}. {hint}")
+    exchange = getattr(ccxt, settings.exchange)({"enableRateLimit": True})
+    if settings.exchange_url:
+        exchange.urls["api"] = _pointed_at(str(settings.exchange_url).rstrip("/"), exchange.urls["api"])
+
+    bars, rows, failure = load_bars(target), [], None
+    try:
+        for page in _pages(exchange, settings.symbol.upper(), bars):
+            rows += page
+    except ccxt.BadSymbol:
+        raise InputError(
+            f"{exchange.id} has no market {settings.symbol!r}. Spell symbol as ccxt does, such as BTC/USDT."
+        ) from None
+    except ccxt.BaseError as error:
+        failure = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+    finally:
+        exchange.session.close()
+    summary = _store(bars, rows, target)
+    if failure:
+        raise ConnectionError(
+            f"{exchange.id} failed ({failure}). Kept {len(rows):,} new bars; pull again later."
+        )
+    return summary
+
+
+def _pages(exchange: Any, symbol: str, bars: Bars) -> Iterator[list[list[float]]]:
+    """The closed bars after the module's last, as ccxt's rows: milliseconds, then `VALUES`."""
+    step, latest = bars.step // MILLISECOND, int(bars.time.view(np.int64)[-1]) // 1_000_000
+    frames = {exchange.parse_timeframe(name) * 1000: name for name in exchange.timeframes or ()}
+    if step not in frames or not exchange.has.get("fetchOHLCV"):
+        raise InputError(
+            f"{exchange.id} has no bars of {show_span(bars.step)}, as the module does. Set another exchange."
+        )
+    # Read first, and from the slower clock, so that a bar still forming never passes for closed.
+    now = exchange.milliseconds()
+    if exchange.has.get("fetchTime"):
+        now = min(now, _patiently(exchange, exchange.fetch_time) or now)
+    joint = latest
+    while latest + 2 * step <= now:
+        page = _patiently(exchange, exchange.fetch_ohlcv, symbol, frames[step], latest, PAGE)
+        if page and (page[0][0] - joint) % min(step, DAY):
+            raise InputError(
+                f"{exchange.id}'s bars open at other times than the module's. Check the time zone of the "
+                "module's file, and add it to a new module with --timezone."
+            )
+        if page and page[0][0] == joint and abs(page[0][1] / bars.open[-1] - 1) > SAME_MARKET:
+            raise InputError(
+                f"The module's last bar opens at {bars.open[-1]:g}, but at {page[0][1]:g} for {symbol} on "
+                f"{exchange.id}. Check symbol in module.toml."
+            )
+        new = [row[:6] for row in page if latest < row[0] <= now - step]
+        if not new:
+            return
+        yield new
+        latest = new[-1][0]
+
+
+def _patiently(exchange: Any, request: Callable[..., Any], *arguments: object) -> Any:
+    """ccxt spaces its requests, but does not retry one that is refused for the rate."""
+    import ccxt
+
+    for attempt in range(ATTEMPTS - 1):
+        try:
+            return request(*arguments)
+        except (ccxt.RateLimitExceeded, ccxt.DDoSProtection):
+            asked = str((exchange.last_response_headers or {}).get("Retry-After", ""))
+            wait = int(asked) if asked.isdecimal() else 2**attempt
+            if wait > LONGEST_WAIT:
+                raise
+            time.sleep(wait)
+    return request(*arguments)
+
+
+def _store(bars: Bars, rows: list[list[float]], target: Path) -> Summary:
+    """Through the reader of files, so that an exchange's bars get the same checks and the same report."""
+    from fitness.trading.exports import add_bars
+
+    new = pd.DataFrame(rows, columns=["time", *VALUES], dtype=float)
+    new.index = pd.to_datetime(new.pop("time").astype("int64"), unit="ms", utc=True)
+    return add_bars(pd.concat([bars.to_frame(), new]), target, ReadOptions())
+
+
+def _pointed_at(address: str, urls: Any) -> Any:
+    """ccxt's nested table of addresses, with every host replaced."""
+    if isinstance(urls, dict):
+        return {name: _pointed_at(address, url) for name, url in urls.items()}
+    return address + urlsplit(urls).path if isinstance(urls, str) else urls

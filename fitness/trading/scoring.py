@@ -1,0 +1,204 @@
+"""The fitness: what following the votes would have earned."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitness.answers import Reading
+from fitness.base import Case, Grade, Record, Review, SerialFitness
+from fitness.errors import InputError
+from fitness.parameters import Parameter, Params
+from fitness.trading import evidence, windows
+from fitness.trading.account import Account, Plan, Stretch, follow
+from fitness.trading.bars import Bars
+from fitness.trading.clock import count_closed, decides, nanoseconds, parse_span
+from fitness.trading.objectives import OBJECTIVES, Returns, days_a_year
+from fitness.trading.settings import TradingSettings
+from fitness.trading.simulator import BUY, HOLD, SELL, Broker, simulate
+
+VOTES = {"BUY": BUY, "SELL": SELL, "HOLD": HOLD}
+OFF = "off"
+"""It comes after the widest level, which it resembles, so that a small mutation is a small change."""
+FREE = {
+    "size": Parameter(low=0.1, high=1.0, default=1.0),
+    "threshold": Parameter(low=0.0, high=0.95, default=0.0),
+    "stop_loss": Parameter(choices=(0.005, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12, 0.2, OFF), default=OFF),
+    "take_profit": Parameter(choices=(0.01, 0.02, 0.03, 0.05, 0.08, 0.12, 0.2, 0.4, OFF), default=OFF),
+}
+
+
+def interval_of(params: Params) -> timedelta | None:
+    return parse_span(str(params["interval"])) if "interval" in params else None
+
+
+def signal(reading: Reading | None, params: Params) -> int:
+    """The vote that is followed. One that states no confidence passes any threshold."""
+    if reading is None or (
+        reading.confidence is not None and reading.confidence < _free(params, "threshold")
+    ):
+        return HOLD
+    return VOTES.get(str(reading.answer), HOLD)
+
+
+class TradingFitness(SerialFitness):
+    def __init__(self, bars: Bars, settings: TradingSettings) -> None:
+        self.name = settings.objective
+        self.days_a_year = days_a_year(bars)
+        self.broker = Broker(
+            fee=settings.fee, slippage=settings.slippage, shorts=settings.direction == "long-short"
+        )
+        self._bars = bars
+        self._objective = OBJECTIVES[settings.objective]
+        self._max_drawdown = settings.max_drawdown
+
+    def hindsight(self, move: float) -> str:
+        """The vote whose round trip gains after costs. SELL is right in a fall even where shorts are not."""
+        buy = (1 + self.broker.slippage) * (1 + self.broker.fee)
+        sell = (1 - self.broker.slippage) * (1 - self.broker.fee)
+        return "BUY" if (1 + move) * sell > buy else "SELL" if (1 + move) * buy < sell else "HOLD"
+
+    def grade(self, case: Case, reading: Reading | None, params: Params) -> Grade:
+        """The net return of this case alone, from flat to flat."""
+        bars = self._bars_of(case, case)
+        signals = np.zeros(len(bars), np.int8)
+        signals[0] = signal(reading, params)
+        result = simulate(bars, signals, self.broker, marks=[len(bars) - 1], **_rules(params))
+        gain, move = float(result.equity[0, 0]) - 1, float(bars.close[-1] / bars.open[1]) - 1
+        vote = "The reply had no readable vote"
+        if reading is not None:
+            weak = signals[0] == HOLD and reading.answer != "HOLD"
+            vote = f"The vote {reading.answer} " + (
+                "was not confident enough to follow" if weak else f"returned {gain:+z.1%} after costs"
+            )
+        return Grade(
+            gain, f"{vote}. The price then moved {move:+z.1%}, which favoured {self.hindsight(move)}."
+        )
+
+    def score(self, records: Sequence[Record]) -> float:
+        account = self._account(records)
+        value = self.statistic(account.returns)
+        # Below staying flat, and lower the deeper it fell, so that a search is led back inside the limit.
+        return min(value, 0.0) - account.drawdown if self._violation(account) else value
+
+    def returns(self, records: Sequence[Record]) -> Returns:
+        return self._account(records).returns
+
+    def statistic(self, returns: Returns) -> float:
+        return self._objective(returns, self.days_a_year)
+
+    def violation(self, records: Sequence[Record]) -> str | None:
+        return self._violation(self._account(records))
+
+    def missed(self, record: Record) -> bool:
+        if record.status in ("skipped", "failed"):
+            return False
+        return record.reading is None or record.reading.answer != record.case.outcome
+
+    def asks(self, case: Case, params: Params) -> bool:
+        interval = interval_of(params)
+        return interval is None or bool(decides(self._bars, self._rows([case]), interval)[0])
+
+    def order(self, cases: Sequence[Case], size: int, rng: random.Random) -> list[Case]:
+        return windows.draw(cases, size, rng)
+
+    def show(self, score: float) -> str:
+        return f"{score:+z.1%}" if self.name == "return" else f"{score:z.2f}"
+
+    def show_gain(self, gain: float) -> str:
+        return super().show_gain(gain) if self.name == "return" else f"{gain:+z.2f} {self.name.title()}"
+
+    def review(self, records: Mapping[str, Sequence[Record]]) -> Review:
+        plans = {name: self._plan(own) for name, own in records.items()}
+        stretches = plans["champion"].stretches
+        for name, vote in ("buy and hold", BUY), ("staying flat", HOLD):
+            plans[name] = Plan(
+                [Stretch(bars, np.full(len(bars), vote, np.int8)) for bars, _ in stretches], {}
+            )
+        accounts = {name: follow(plan, self.broker) for name, plan in plans.items()}
+        figures = {
+            name: {
+                "return": OBJECTIVES["return"](account.returns, self.days_a_year),
+                self.name: self.statistic(account.returns),
+                "drawdown": account.drawdown,
+                "trades": account.trades,
+                "exposure": account.exposure,
+                "fees": account.fees,
+            }
+            for name, account in accounts.items()
+        }
+        notes = [f"The {name}'s {why}." for name in records if (why := self._violation(accounts[name]))]
+        if "challenger" in records and accounts["challenger"].trades < accounts["champion"].trades:
+            net, gross = (
+                self._gain(plans, self.broker),
+                self._gain(plans, replace(self.broker, fee=0, slippage=0)),
+            )
+            if net > 0 and gross < net / 10:
+                notes.append(
+                    f"The challenger wins only by trading less: without fees and slippage, its gain of "
+                    f"{self.show_gain(net)} becomes {self.show_gain(gross)}."
+                )
+        trades = evidence.trade_list({name: plans[name] for name in records}, self.broker)
+        return Review(figures, notes, {**evidence.charts(accounts), "trades.csv": trades})
+
+    def _gain(self, plans: Mapping[str, Plan], broker: Broker) -> float:
+        new, old = (
+            self.statistic(follow(plans[name], broker).returns) for name in ("challenger", "champion")
+        )
+        return new - old
+
+    def _violation(self, account: Account) -> str | None:
+        if account.drawdown >= 1:
+            return "account was ruined"
+        if account.drawdown > self._max_drawdown:
+            return f"drawdown of {account.drawdown:.1%} is above the limit of {self._max_drawdown:.1%}"
+        return None
+
+    def _account(self, records: Sequence[Record]) -> Account:
+        return follow(self._plan(records), self.broker)
+
+    def _plan(self, records: Sequence[Record]) -> Plan:
+        params = next((record.params for record in records if record.params), {})
+        interval = interval_of(params) or self._bars.step
+        by_id = {record.case.id: record for record in records}
+        stretches = []
+        for run in windows.contiguous(record.case for record in by_id.values()):
+            bars, rows = self._bars_of(run[0], run[-1]), self._rows(run)
+            signals = np.zeros(len(bars), np.int8)
+            votes = [signal(by_id[case.id].reading, params) for case in run]
+            signals[rows - rows[0]] = np.where(decides(self._bars, rows, interval), votes, HOLD)
+            stretches.append(Stretch(bars, signals))
+        return Plan(stretches, _rules(params))
+
+    def _rows(self, cases: Sequence[Case]) -> NDArray[np.intp]:
+        """The bars on whose close these cases fall. Found by time, since older bars may have been added."""
+        closes = np.array([nanoseconds(case.time) for case in cases if case.time], np.int64)
+        return self._bars.time.view(np.int64).searchsorted(closes - nanoseconds(self._bars.step))
+
+    def _bars_of(self, first: Case, last: Case) -> Bars:
+        assert first.time is not None
+        assert last.known_at is not None
+        return self._bars[count_closed(self._bars, first.time) - 1 : count_closed(self._bars, last.known_at)]
+
+
+def _rules(params: Params) -> dict[str, float]:
+    return {name: _free(params, name) for name in ("size", "stop_loss", "take_profit")}
+
+
+def _free(params: Params, name: str) -> float:
+    """A parameter's value. module.toml may give it another range than `FREE` does."""
+    value = params[name] if name in params else FREE[name].start
+    value = 0.0 if value == OFF else value
+    if (
+        isinstance(value, str)
+        or value < 0
+        or (value > 1 and name != "take_profit")
+        or (name == "size" and not value)
+    ):
+        raise InputError(
+            f"The parameter {name} is {value!r}. Give it fractions in module.toml, such as 0.05 for 5%."
+        )
+    return float(value)

@@ -1,0 +1,34 @@
+"""Trading's own context sources. Each reads the last `bars_needed` closed bars, and no others."""
+
+from fitness.base import Case, History, Source
+from fitness.trading.bars import Bars
+from fitness.trading.view import REGIMES, bars_needed, regimes
+
+
+def regime(case: Case, history: History, /) -> str | None:
+    bars = _recent(history)
+    return None if bars is None else f"Regime {REGIMES[regimes(bars)[-1]]}."
+
+
+def indicators(case: Case, history: History, /) -> str | None:
+    import talib
+
+    bars = _recent(history)
+    if bars is None or bars.close.min() == bars.close.max():  # TA-Lib would call a still market oversold.
+        return None
+    rsi = talib.RSI(bars.close, 14)[-1]
+    adx = talib.ADX(bars.high, bars.low, bars.close, 14)[-1]
+    macd = "above" if talib.MACD(bars.close, 12, 26, 9)[2][-1] > 0 else "below"
+    upper, _, lower = (band[-1] for band in talib.BBANDS(bars.close, 20, 2, 2))
+    bands = "Above" if bars.close[-1] > upper else "Below" if bars.close[-1] < lower else "Inside"
+    return f"RSI {rsi:.0f}. ADX {adx:.0f}. MACD {macd} its signal. {bands} the Bollinger bands."
+
+
+def _recent(history: History) -> Bars | None:
+    """A fixed window, since smoothed indicators depend on where their series starts."""
+    bars: Bars = history.facts
+    needed = bars_needed(bars.step)
+    return bars[-needed:] if len(bars) >= needed else None
+
+
+SOURCES: dict[str, Source] = {"regime": regime, "indicators": indicators}
