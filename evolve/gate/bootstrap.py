@@ -1,0 +1,93 @@
+"""The gate's test for results that follow one another in time."""
+
+import math
+from collections.abc import Callable
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+Returns = NDArray[np.float64]
+
+CORRELATION = 0.5
+"""What `detectable_sharpe` assumes between the champion's daily returns and the challenger's."""
+POWER = 0.8
+TAIL = 20
+"""How many resamples lie beyond alpha."""
+FEWEST_RESAMPLES, MOST_RESAMPLES = 2_000, 200_000
+TIE = 1e-9
+"""A smaller gain is rounding, as between the Sharpe ratios of one strategy at two sizes."""
+NORMAL = NormalDist()
+
+
+def block_test(
+    champion: Returns,
+    challenger: Returns,
+    statistic: Callable[[Returns], float],
+    *,
+    alpha: float = 0.005,
+    seed: int,
+) -> tuple[float, float, float]:
+    """The one-sided p-value of the challenger's gain in `statistic`, and the ends of a 95% interval for it.
+
+    Both series are resampled on the same circular blocks of days, and p is the share of resamples with no
+    gain. That share is too small where evidence is thin, so it is widened from the normal to Student's t
+    on the blocks in which the series differ, and is never below the chance of winning them all by luck.
+    """
+    from arch.bootstrap import CircularBlockBootstrap
+    from scipy.special import stdtrit
+
+    if champion.ndim != 1 or champion.shape != challenger.shape:
+        raise ValueError("the champion and the challenger need one return each for the same days")
+    if not (np.isfinite(champion).all() and np.isfinite(challenger).all() and 0 < alpha < 1):
+        raise ValueError("returns must be finite, and alpha between 0 and 1")
+    length = _block_length(len(champion))
+    blocks = len(np.unique(np.flatnonzero(champion != challenger) // length))
+    if not blocks:
+        return 1.0, 0.0, 0.0
+
+    bootstrap = CircularBlockBootstrap(length, champion, seed=np.random.default_rng(seed % 2**64))
+    draws = (bootstrap.update_indices() for _ in range(_resamples(alpha)))
+    gains = np.array([statistic(challenger[days]) - statistic(champion[days]) for days in draws])
+    if blocks == 1:
+        return 1.0, min(float(gains.min()), 0.0), max(float(gains.max()), 0.0)
+
+    p_value = _widened((1 + int(np.count_nonzero(~(gains > TIE)))) / (1 + len(gains)), blocks)
+    if statistic(challenger) - statistic(champion) <= TIE:
+        p_value = max(p_value, 0.5)
+    tail = NORMAL.cdf(stdtrit(blocks - 1, 0.025) * math.sqrt(blocks / (blocks - 1)))
+    low, high = np.quantile(gains, [tail, 1 - tail])
+    return p_value, float(low), float(high)
+
+
+def detectable_sharpe(days: int, days_a_year: float, alpha: float = 0.005) -> float:
+    """The smallest gain in annual Sharpe ratio that `block_test` finds four times in five.
+
+    It assumes a correlation of 0.5 between the two series, which also fits a champion that stays flat.
+    Uncorrelated ones need 1.4 times as much. Infinite where the days are too few for any gain to pass.
+    """
+    from scipy.special import stdtrit
+
+    blocks = math.ceil(days / _block_length(days))
+    if blocks < 2 or _widened(1 / (1 + _resamples(alpha)), blocks) > alpha:
+        return math.inf
+    error = math.sqrt(2 * (1 - CORRELATION) * days_a_year / days)
+    return float(stdtrit(blocks - 1, 1 - alpha) + stdtrit(blocks - 1, POWER)) * error
+
+
+def _block_length(days: int) -> int:
+    """Fixed before the data is seen, at the usual rate for a variance."""
+    return max(round(math.cbrt(days)), 1)
+
+
+def _resamples(alpha: float) -> int:
+    return min(max(math.ceil(TAIL / alpha), FEWEST_RESAMPLES), MOST_RESAMPLES)
+
+
+def _widened(share: float, blocks: int) -> float:
+    from scipy.special import stdtr
+
+    if share >= 0.5:
+        return share
+    score = NORMAL.inv_cdf(share) * math.sqrt((blocks - 1) / blocks)
+    return max(float(stdtr(blocks - 1, score)), 0.5**blocks)
