@@ -31,6 +31,8 @@ class ReadOptions:
     label: str | None = None
     answer: Mapping[str, str] = field(default_factory=dict)
     time: str | None = None
+    """The column of times. An empty name says that the cases are undated."""
+    known_at: str | None = None
     group: str | None = None
     critical: str | None = None
     id: str | None = None

@@ -71,7 +71,7 @@ class Bars:
         """The inverse of `to_frame`; `time` may be a column, and `volume` absent. `read_bars` is tolerant."""
         import pandas as pd
 
-        index = pd.DatetimeIndex(frame["time"] if "time" in frame else frame.index)
+        index = pd.DatetimeIndex(frame.get("time", frame.index))
         time = (index if index.tz is None else index.tz_convert(None)).as_unit("ns").to_numpy(copy=True)
         if np.isnat(time).any() or (time[1:] <= time[:-1]).any():
             raise InputError("The bars' times must rise. Sort them, and remove the repeats.")
