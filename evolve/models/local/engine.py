@@ -3,7 +3,6 @@
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import torch
@@ -11,7 +10,8 @@ import torch
 from evolve.errors import RunError
 from evolve.models.local.chat import Chat, Prompt, Tokens, Turns, Unfit, common_length, marked_turns
 from evolve.models.local.checkpoint import Checkpoint
-from evolve.models.local.loading import load_tokenizer, load_weights, pick_device, quiet
+from evolve.models.local.cpu import speed_up
+from evolve.models.local.loading import load, pick_device, quiet
 from evolve.models.local.network import PASS_TOKENS, Network
 from evolve.models.local.packing import packing_limit
 from evolve.models.local.prefixes import Prefixes
@@ -22,7 +22,9 @@ from evolve.models.protocol import Meter, Reply, Request, Usage
 
 # Requests tokenised at a time, and the tokens that the replies written together may hold.
 _SHEAF = 512
-_BATCH_TOKENS = 4096
+_BATCH_TOKENS = 6144
+# A step of writing costs about as much for one reply as for this many, or as for this many prompt tokens.
+_FREE_ROWS = 8
 
 # One for all models: two at once would only fight over the cores.
 _lock = threading.RLock()
@@ -33,7 +35,7 @@ def engine_for(checkpoint: Checkpoint, device: str | None) -> "Engine":
     with _lock:
         key = checkpoint, pick_device(device)
         if key not in _engines:
-            _engines[key] = Engine(load_tokenizer(checkpoint), load_weights(*key))
+            _engines[key] = Engine(*load(*key))
         return _engines[key]
 
 
@@ -43,6 +45,8 @@ class Engine:
         self.network = Network(model)
         self.prefixes = Prefixes(self.network)
         with quiet(), torch.inference_mode():
+            if model.device.type == "cpu":
+                speed_up(model)
             self.packing_limit = packing_limit(self.network)
         ends = model.generation_config.eos_token_id
         self._ends = self.chat.end_of_turn() | set(ends if isinstance(ends, list) else [ends])
@@ -62,17 +66,27 @@ class Engine:
 
     def _groups(self, requests: Sequence[Request]) -> list[list[int]]:
         """Requests by prompt. Prompts still held go first, before the others push them out."""
-        groups: dict[Turns, list[int]] = defaultdict(list)
+        by_prompt: dict[tuple[Turns, bool], list[int]] = defaultdict(list)
         for i, request in enumerate(requests):
-            groups[marked_turns(request)].append(i)
+            by_prompt[marked_turns(request), bool(request.choices)].append(i)
+        groups: list[tuple[int, list[int]]] = []
+        pooled: list[int] = []
+        for group in by_prompt.values():
+            first = requests[group[0]]
+            prefix = self._marked_prefix(first)
+            # A few long replies gain more from being written with others than from a prefix of their own.
+            if not first.choices and len(group) < _FREE_ROWS and len(prefix) < _FREE_ROWS * first.max_tokens:
+                pooled += group
+            else:
+                groups.append((self.prefixes.missing(prefix), group))
+        return [group for _, group in sorted(groups)] + [pooled]
 
-        def missing(group: list[int]) -> int:
-            with suppress(Unfit):
-                prompt = self._prompt(requests[group[0]])
-                return self.prefixes.missing(prompt.tokens[: prompt.shared])
-            return 0
-
-        return sorted(groups.values(), key=missing)
+    def _marked_prefix(self, request: Request) -> Tokens:
+        try:
+            prompt = self._prompt(request)
+        except Unfit:
+            return ()
+        return prompt.tokens[: prompt.shared]
 
     def _answer(self, requests: Mapping[int, Request], tab: Tab) -> None:
         scored: dict[int, Prompt] = {}
@@ -102,7 +116,8 @@ class Engine:
         context = None
         for pack in packs:
             for lot in tab.admit(pack):
-                context = context or self.prefixes.context(prefix, room)
+                if context is None:
+                    context = self.prefixes.context(prefix, room)
                 for i, logprobs in zip(lot, score_packed(context, [prompts[i] for i in lot]), strict=True):
                     tab.settle(i, _choice(requests[i], prompts[i], logprobs))
 
@@ -114,7 +129,8 @@ class Engine:
         context = None
         for batch in batches:
             for lot in tab.admit(batch):
-                context = context or self.prefixes.context(prefix, room)
+                if context is None:
+                    context = self.prefixes.context(prefix, room)
                 drafts = [self._draft(requests[i], prompts[i]) for i in lot]
                 for row in write_packed(context, drafts):
                     tab.settle(lot[row], self._text(prompts[lot[row]], drafts[row]))
@@ -154,10 +170,9 @@ class Engine:
 
 def _prefix(prompts: Sequence[Prompt]) -> Tokens:
     """What to compute once: the marked start or, with no mark, whatever several prompts share."""
-    length = min(prompt.shared for prompt in prompts)
-    if not length and len(prompts) > 1:
-        length = common_length(*(prompt.tokens[:-1] for prompt in prompts))
-    return prompts[0].tokens[:length]
+    common = common_length(*(prompt.tokens[:-1] for prompt in prompts))
+    marked = min(prompt.shared for prompt in prompts)
+    return prompts[0].tokens[: min(common, marked) if marked or len(prompts) == 1 else common]
 
 
 def _split(sizes: Mapping[int, int], limit: int) -> tuple[list[list[int]], int]:

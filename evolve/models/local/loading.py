@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import httpx2
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
@@ -24,16 +25,16 @@ def pick_device(name: str | None) -> torch.device:
         ) from error
 
 
-def load_tokenizer(checkpoint: Checkpoint) -> Any:
-    tokenizer = _load(AutoTokenizer, checkpoint)
-    if not tokenizer.chat_template:
-        raise InputError(f"{checkpoint.name} has no chat template: choose an instruct or chat model.")
-    return tokenizer
-
-
-def load_weights(checkpoint: Checkpoint, device: torch.device) -> Any:
-    dtype = torch.float32 if device.type == "cpu" else "auto"
-    return _load(AutoModelForCausalLM, checkpoint, dtype=dtype).to(device).eval()
+def load(checkpoint: Checkpoint, device: torch.device) -> tuple[Any, Any]:
+    """The tokenizer and the model."""
+    try:
+        with quiet(), _no_progress_bars():
+            return _read(checkpoint, device, download=False)
+    except InputError:
+        if not checkpoint.on_hub:
+            raise
+    with quiet():
+        return _read(checkpoint, device, download=True)
 
 
 @contextmanager
@@ -47,33 +48,42 @@ def quiet() -> Iterator[None]:
         logging.set_verbosity(verbosity)
 
 
-def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+@contextmanager
+def _no_progress_bars() -> Iterator[None]:
+    shown = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if shown:
+            logging.enable_progress_bar()
 
 
-def _load(auto: Any, checkpoint: Checkpoint, **options: Any) -> Any:
-    options |= {"trust_remote_code": False, "revision": checkpoint.revision if checkpoint.on_hub else None}
-    bars = logging.is_progress_bar_enabled()
-    with quiet():
-        try:
-            logging.disable_progress_bar()
-            return auto.from_pretrained(checkpoint.name, local_files_only=True, **options)
-        except OSError as error:
-            if not checkpoint.on_hub:
-                raise _unusable(checkpoint, error) from error
-        except Exception as error:
-            raise _unusable(checkpoint, error) from error
-        finally:
-            if bars:
-                logging.enable_progress_bar()
-        try:
-            return auto.from_pretrained(checkpoint.name, **options)
-        except OSError as error:
-            raise RunError(f"Could not download {checkpoint.name}: {first_line(error)}.") from error
-
-
-def _unusable(checkpoint: Checkpoint, error: Exception) -> InputError:
-    return InputError(
-        f"Cannot load {checkpoint.name} ({first_line(error)}): "
-        "choose a complete chat model that transformers supports without remote code."
-    )
+def _read(checkpoint: Checkpoint, device: torch.device, *, download: bool) -> tuple[Any, Any]:
+    name = checkpoint.name
+    options: dict[str, Any] = {"trust_remote_code": False, "local_files_only": not download}
+    if checkpoint.on_hub:
+        options["revision"] = checkpoint.revision
+    dtype = torch.float32 if device.type == "cpu" else "auto"
+    try:
+        tokenizer: Any = AutoTokenizer.from_pretrained(name, **options)
+        if not tokenizer.chat_template:
+            raise InputError(f"{name} has no chat template: choose an instruct or chat model.")
+        model: Any
+        model, report = AutoModelForCausalLM.from_pretrained(
+            name, dtype=dtype, output_loading_info=True, **options
+        )
+    except InputError:
+        raise
+    except Exception as error:  # each file format and architecture has errors of its own
+        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        if download and isinstance(error, OSError | httpx2.HTTPError):
+            raise RunError(f"Could not download {name} ({cause}): check the network and the disk.") from error
+        raise InputError(
+            f"Cannot load {name} ({cause}): "
+            "choose a complete chat model that transformers supports without remote code."
+        ) from error
+    # transformers would fill these with random numbers.
+    if missing := report["missing_keys"]:
+        raise InputError(f"{name} lacks weights such as {min(missing)}: choose a complete chat model.")
+    return tokenizer, model.to(device).eval()
