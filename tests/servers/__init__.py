@@ -6,7 +6,7 @@ with serve("openai-compatible", answer=lambda messages: "yes", latency=0.2, limi
     assert len(server.log.billed) == 10
 """
 
-from tests.servers.running import Server, serve
+from tests.servers.running import WIRES, Server, serve
 from tests.servers.wire import KEY, Answer, Bill, Log, Options
 
-__all__ = ["KEY", "Answer", "Bill", "Log", "Options", "Server", "serve"]
+__all__ = ["KEY", "WIRES", "Answer", "Bill", "Log", "Options", "Server", "serve"]

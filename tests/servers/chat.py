@@ -67,6 +67,114 @@ class Compatible(Wire):
 
     def error(self, name: str, message: str) -> Response:
         status, code, text = self.errors(message)[name]
-        wait = self.options.retry_after
-        headers = {"retry-after": f"{wait:g}"} if name == "429" and wait is not None else None
-        return Response(status, {"error": {"message": text, "type": "error", "code": code}}, headers)
+        return Response(
+            status, {"error": {"message": text, "type": "error", "code": code}}, self.wait_header(name)
+        )
+
+
+class XAI(Compatible):
+    model = "grok-4.3"
+    fields = "model messages max_tokens temperature seed reasoning_effort"
+
+    def parse(self, body: dict, path: str) -> Prompt:
+        efforts = {"grok-4.3": "none low medium high", "grok-4.7": "low medium high"}.get(body["model"], "")
+        require(
+            body.get("reasoning_effort") in (None, *efforts.split()),
+            "Model does not support reasoningEffort.",
+        )
+        prompt = super().parse(body, path)
+        prompt.bounds_reasoning = False
+        prompt.reasons = body.get("reasoning_effort") != "none"
+        return prompt
+
+    def usage(self, completion: Completion) -> dict:
+        return super().usage(completion) | {
+            "completion_tokens": completion.usage.output - completion.reasoning
+        }
+
+    def errors(self, message: str) -> dict[str, tuple[int, str | None, str]]:
+        return super().errors(message) | {
+            "key": (400, None, f"Incorrect API key provided: {message[:2]}***{message[-2:]}."),
+            "model": (400, None, f"Model not found: {message}"),
+            "credit": (
+                429,
+                None,
+                "Your team has used all available credits or reached its monthly spending limit.",
+            ),
+            "long": (
+                400,
+                None,
+                "This model's maximum prompt length is 200000 but the request contains more.",
+            ),
+            "filtered": (403, None, "Content violates usage guidelines."),
+        }
+
+    def error(self, name: str, message: str) -> Response:
+        response = super().error(name, message)
+        return response._replace(body={"code": "error", "error": response.body["error"]["message"]})
+
+
+class DeepSeek(Compatible):
+    base = ""
+    model = "deepseek-flash"
+    fields = "model messages max_tokens temperature reasoning_effort thinking"
+
+    def parse(self, body: dict, path: str) -> Prompt:
+        prompt = super().parse(body, path)
+        prompt.reasons = body.get("thinking") != {"type": "disabled"}
+        require(prompt.reasons or "reasoning_effort" not in body, "reasoning_effort needs thinking")
+        return prompt
+
+    def usage(self, completion: Completion) -> dict:
+        figures = super().usage(completion)
+        del figures["prompt_tokens_details"]
+        hit, miss = completion.usage.cache_read, completion.usage.input
+        return figures | {"prompt_cache_hit_tokens": hit, "prompt_cache_miss_tokens": miss}
+
+    def errors(self, message: str) -> dict[str, tuple[int, str | None, str]]:
+        return super().errors(message) | {
+            "key": (401, None, f"Authentication Fails, Your api key: ****{message[-4:]} is invalid"),
+            "model": (400, None, "Model Not Exist"),
+            "credit": (402, None, "Insufficient Balance"),
+            "filtered": (400, None, "Content Exists Risk"),
+        }
+
+
+class Perplexity(Compatible):
+    """The Responses format only: its Chat Completions have been withdrawn."""
+
+    model = "perplexity/sonar"
+    route = "/responses"
+
+    def parse(self, body: dict, path: str) -> Prompt:
+        only(body, "model input instructions max_output_tokens")
+        require(body["max_output_tokens"] >= 16, "max_output_tokens must be at least 16")
+        messages = [{"role": item["role"], "content": item["content"]} for item in body["input"]]
+        return Prompt(body["model"], messages, body["max_output_tokens"])
+
+    def render(self, completion: Completion, prompt: Prompt) -> dict:
+        refused, cut = completion.finish == "refused", completion.finish == "truncated"
+        part = (
+            {"type": "refusal", "refusal": "No."}
+            if refused
+            else {"type": "output_text", "text": completion.text}
+        )
+        return {
+            "id": "resp_1",
+            "object": "response",
+            "status": "incomplete" if cut else "completed",
+            "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+            "output": [{"type": "message", "role": "assistant", "content": [part]}],
+            "usage": {
+                "input_tokens": completion.prompt_tokens,
+                "input_tokens_details": {"cache_read_input_tokens": completion.usage.cache_read},
+                "output_tokens": completion.usage.output,
+                "total_tokens": completion.usage.total,
+            },
+        }
+
+    def errors(self, message: str) -> dict[str, tuple[int, str | None, str]]:
+        return super().errors(message) | {
+            "model": (400, "invalid_model", f"Invalid model '{message}'."),
+            "credit": (401, "insufficient_quota", "You exceeded your current quota."),
+        }

@@ -10,11 +10,17 @@ from dataclasses import dataclass, replace
 
 from evolve.models.catalog import key_variables
 from evolve.models.spec import ModelSpec
-from tests.servers import chat
+from tests.servers import anthropic, chat, google, openai
 from tests.servers.http import Connection, Service
 from tests.servers.wire import KEY, Log, Options, Wire
 
 WIRES: dict[str, type[Wire]] = {
+    "anthropic": anthropic.Anthropic,
+    "openai": openai.OpenAI,
+    "google": google.Google,
+    "xai": chat.XAI,
+    "deepseek": chat.DeepSeek,
+    "perplexity": chat.Perplexity,
     "openai-compatible": chat.Compatible,
 }
 

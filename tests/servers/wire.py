@@ -103,6 +103,8 @@ class Prompt:
     limit: int | None
     marked: str | None = None
     """The text before an explicit cache mark, on wires that need one."""
+    bills_cache_writes: bool = False
+    reasons: bool = True
     bounds_reasoning: bool = True
 
 
@@ -128,12 +130,24 @@ def only(body: dict, names: str) -> None:
     require(not unknown, f"Unrecognized request argument supplied: {', '.join(sorted(unknown))}")
 
 
+def blocks_text(content: str | list[dict]) -> str:
+    return content if isinstance(content, str) else "".join(block["text"] for block in content)
+
+
+def marked_prefix(contents: list[str | list[dict]], mark: str) -> str:
+    blocks = [
+        b for content in contents for b in ([{"text": content}] if isinstance(content, str) else content)
+    ]
+    marks = [position + 1 for position, block in enumerate(blocks) if mark in block]
+    require(len(marks) <= 4, f"A maximum of 4 blocks with {mark} may be provided.")
+    return blocks_text(blocks[: max(marks, default=0)])
+
+
 class Wire:
     base = "/v1"
     """What a client's base_url ends in."""
     model = ""
     key_header = "authorization"
-    bills_cache_writes = False
 
     def __init__(self, options: Options, log: Log) -> None:
         self.options, self.log = options, log
@@ -155,6 +169,10 @@ class Wire:
     def other(self, call: Call) -> Response:
         raise Rejection("path", "Not found")
 
+    def wait_header(self, name: str) -> dict[str, str]:
+        wait = self.options.retry_after
+        return {"retry-after": f"{wait:g}"} if name == "429" and wait is not None else {}
+
     def admit(self, call: Call) -> None:
         sent = call.headers.get(self.key_header, "").removeprefix("Bearer ")
         if self.options.key is not None and sent != self.options.key:
@@ -172,7 +190,8 @@ class Wire:
         if answer.error:
             raise Rejection(answer.error, "Something is amiss")
         limit = prompt.limit or 10**9
-        reasoning = min(answer.reasoning, limit) if prompt.bounds_reasoning else answer.reasoning
+        reasoning = answer.reasoning if prompt.reasons else 0
+        reasoning = min(reasoning, limit) if prompt.bounds_reasoning else reasoning
         room = limit - reasoning if prompt.bounds_reasoning else limit
         text = answer.text.encode()[: room * self.options.bytes_per_token].decode(errors="ignore")
         finish = "refused" if answer.refused else "stop" if text == answer.text else "truncated"
@@ -192,7 +211,7 @@ class Wire:
         if hash(prefix) in self._cached:
             return tokens, 0
         self._cached.add(hash(prefix))
-        return 0, tokens if self.bills_cache_writes else 0
+        return 0, tokens if prompt.bills_cache_writes else 0
 
     def _tokens(self, text: str) -> int:
         return -(-len(text.encode()) // self.options.bytes_per_token)

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from evolve.models.protocol import Reply, Request, Usage, estimate_tokens
-from evolve.models.providers.hosted import PLACEHOLDER, HostedModel, Json, count, encode
+from evolve.models.providers.formats import Json, count, encode, given
+from evolve.models.providers.hosted import PLACEHOLDER, HostedModel
 
 if TYPE_CHECKING:
     import httpx2
@@ -39,7 +40,7 @@ class ChatModel(OpenAIClientModel):
             "reasoning_effort": genes.get("effort"),
             "seed": self.seed(request),
         }
-        return {name: value for name, value in settings.items() if value is not None}
+        return given(settings)
 
     def body(self, request: Request) -> Json:
         settings = self.settings(request)
@@ -56,6 +57,8 @@ class ChatModel(OpenAIClientModel):
         text = message.get("content") or ""
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if part["type"] == "text")
+        if choice.get("finish_reason") in ("error", "insufficient_system_resource"):
+            raise ValueError("the service gave up partway")
         usage = self.usage(answer.get("usage"), request, text)
         if message.get("refusal"):
             return Reply(message["refusal"], "refused", usage)

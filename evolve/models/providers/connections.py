@@ -24,7 +24,7 @@ _FIRST_CONNECT, _CONNECT = 2.0, 10.0
 
 
 class Connections:
-    """A client for each request in flight, since a shared pool looks at every connection for every request."""
+    """A client for each request in flight, since a shared pool checks all its connections each time."""
 
     def __init__(self, access: Access, timeout: float, connect: Callable[[httpx2.Client], Any]) -> None:
         self._access, self._timeout, self._connect = access, timeout, connect

@@ -30,10 +30,20 @@ class Line:
         self.spec, self.access, self.connections = spec, access, connections
         self.throttle = Throttle(spec.concurrency, spec.backoff)
         self.workers = Workers()
+        self.batch_margins: dict[float, float] = {}
+        """For each deadline, how long before it batches give way to ordinary calls."""
 
     def close(self) -> None:
         self.workers.close()
         self.connections.close()
+
+    @property
+    def longest_wait(self) -> float:
+        """Short until the server is first heard from, so that a wrong address shows soon."""
+        return self.spec.patience / 4 if self.connections.reached else 0.2
+
+    def out_of_time(self) -> LimitReached:
+        return LimitReached(f"The time limit came before {self.spec.model} had answered.")
 
     def verdict(self, fault: Fault, failures: int, silent: float) -> InputError | RunError | None:
         """The error that ends the run, after so many faults in a row and seconds without a reply."""
@@ -108,7 +118,7 @@ class Dispatch:
         else:
             self._throttle.leave(self._wake)
         if self._error is None and self._resting and now >= deadline:
-            raise self._out_of_time()
+            raise self._line.out_of_time()
         wakes = (self._throttle.resume_at, self._resting[0][0] if self._resting else 0)
         try:
             event = self._events.get(timeout=min([_TICK, *(wake - now for wake in wakes if wake > now)]))
@@ -120,7 +130,7 @@ class Dispatch:
 
     def _launch(self, deadline: float) -> None:
         if max(time.monotonic(), self._throttle.resume_at) >= deadline:
-            raise self._out_of_time()
+            raise self._line.out_of_time()
         while self._ready and self._throttle.acquire(self._wake):
             self._places += 1
             reserved = False
@@ -190,8 +200,7 @@ class Dispatch:
         else:
             silent = now - max(self._started, self._throttle.answered_at)
             self._error = self._error or self._line.verdict(fault, self._in_a_row, silent)
-        # Until the server is first heard from, the waits stay short, so that a wrong address shows soon.
-        longest = self._line.spec.patience / 4 if self._line.connections.reached else 0.2
+        longest = self._line.longest_wait
         self._throttle.failed(throttled=fault.kind is Kind.THROTTLED, wait=fault.wait, longest=longest)
         self._failures[index] += 1
         rest = min(longest, backoff(self._line.spec.backoff, self._failures[index]))
@@ -204,6 +213,3 @@ class Dispatch:
 
     def _wake(self) -> None:
         self._events.put(None)
-
-    def _out_of_time(self) -> LimitReached:
-        return LimitReached(f"The time limit came before {self._line.spec.model} had answered.")

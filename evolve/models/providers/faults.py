@@ -83,6 +83,7 @@ class Fault(Exception):
 _CREDIT = re.compile(
     r"insufficient[_ ](quota|balance|credit|funds)|credit balance|billing_error|billing_hard_limit"
     r"|(spend|spending|api usage) (limit|cap)|credits are depleted|(available|any) credits|enable billing"
+    r"|limit: 0\b"
 )
 _KEY = re.compile(r"api_key_invalid|api key (not valid|expired)|(incorrect|invalid)[_ ]api[_ ]key")
 _MODEL = re.compile(
@@ -125,7 +126,7 @@ def _kind(status: int, text: str) -> Kind:
         return Kind.MOVED
     if status in (408, 499, 502, 504) or 520 <= status <= 527:
         return Kind.LOST
-    if status >= 500 or status in (409, 425):
+    if status >= 500 or status == 425:
         # llama.cpp has answered an overlong prompt with a 500.
         return Kind.TOO_LONG if "context size" in text else Kind.OVERLOADED
     if status == 402 or _CREDIT.search(text):

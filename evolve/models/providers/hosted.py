@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from evolve.models.protocol import Capabilities, Meter, Model, Reply, Request, Usage
 from evolve.models.providers import prices
 from evolve.models.providers.access import Access
+from evolve.models.providers.batches.api import BatchApi
+from evolve.models.providers.formats import Json
 from evolve.models.spec import ModelSpec
 from fitness.parameters import Parameter, Value
 
@@ -20,12 +22,10 @@ if TYPE_CHECKING:
 
     from evolve.models.providers.dispatch import Line
 
-Json = dict[str, Any]
-
 PLACEHOLDER = "unset"
 """What an SDK is given for a key. The real one is added as a request leaves."""
 
-_ROOM = {"none": 0, "minimal": 1024, "low": 4096, "medium": 8192, "high": 16384}
+_ROOM = {"none": 0, "minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "unknown": 4096}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,28 +37,32 @@ class Traits:
     """The cheapest first, which is the default."""
     reasons: bool = True
     seed: bool = False
+    cache_marks: bool = False
+    cutoff: str | None = None
 
 
 class HostedModel(Model):
-    families: ClassVar[Mapping[str, Traits]] = {}
+    families: ClassVar[tuple[tuple[str, Traits], ...]] = ()
     """By a pattern for the whole id. The first that matches counts."""
     price_list: ClassVar[str | None] = None
     """The provider's name in genai-prices."""
     cache_rates: ClassVar[tuple[float, float]] = (1.0, 1.0)
     """Reading and writing the cache, as multiples of the input's price, where `price` leaves them out."""
+    batch_api: ClassVar[type[BatchApi] | None] = None
     preamble: ClassVar[int] = 64
     """The most tokens that the service puts around a prompt."""
 
     def __init__(self, spec: ModelSpec, env: Mapping[str, str]) -> None:
         self.spec = spec
         self.access = Access(spec, env)
-        self.traits = next((t for ids, t in self.families.items() if re.fullmatch(ids, spec.id)), Traits())
+        self.traits = next((t for ids, t in self.families if re.fullmatch(ids, spec.id)), Traits())
         genes = {}
         if self.traits.temperature:
             genes["temperature"] = Parameter(low=0.0, high=1.0, default=0.0)
-        if self.traits.efforts:
+        if len(self.traits.efforts) > 1:
             genes["effort"] = Parameter(choices=self.traits.efforts)
-        self.capabilities = Capabilities(genes=genes)
+        self.capabilities = Capabilities(genes=genes, cutoff=self.traits.cutoff)
+        self.batch = spec.batch and self.batch_api is not None
         self.identity = spec.model
         if self.access.custom:
             self.identity += f" at {self.access.url}"
@@ -85,10 +89,12 @@ class HostedModel(Model):
     def genes(self, request: Request) -> dict[str, Value]:
         """A value for each setting that this model accepts, and for no other."""
         values = {name: gene.start for name, gene in self.capabilities.genes.items()}
+        if self.traits.efforts:
+            values["effort"] = self.traits.efforts[0]
         if request.seed is not None and "temperature" in values:
             values["temperature"] = 1.0
         for name, value in request.settings.items():
-            if name in values and self.capabilities.genes[name].allows(value):
+            if name in self.capabilities.genes and self.capabilities.genes[name].allows(value):
                 values[name] = value
         return values
 
@@ -99,7 +105,7 @@ class HostedModel(Model):
         """The limit that is sent: the reply's own, and room for reasoning."""
         if self.spec.reasoning_tokens is not None:
             return request.max_tokens + self.spec.reasoning_tokens
-        effort = self.genes(request).get("effort", "medium" if self.traits.reasons else "none")
+        effort = self.genes(request).get("effort", "unknown" if self.traits.reasons else "none")
         return request.max_tokens + _ROOM[str(effort)]
 
     def most_input(self, request: Request) -> int:
@@ -127,18 +133,19 @@ class HostedModel(Model):
         # A request that was turned away has no usage, and owes no fee either.
         if self._prices is None or not usage.total:
             return 0.0
-        return self._prices.cost(usage, batch=batch and self.batch)
+        return self._prices.cost(usage, batch=batch and self.batch_api is not None)
 
     def worst_cost(self, request: Request, *, batch: bool = False) -> float:
         if self._prices is None:
             return 0.0
         most = self.most_input(request), self.most_output(request)
-        return self._prices.worst(*most, batch=batch and self.batch)
+        return self._prices.worst(*most, batch=batch and self.batch_api is not None)
 
     def check(self) -> None:
         self.access.check()
 
     def complete(self, requests: Sequence[Request], meter: Meter | None = None) -> list[Reply]:
+        from evolve.models.providers.batches.driver import Driver
         from evolve.models.providers.dispatch import Dispatch
 
         if any(request.choices or request.prefill for request in requests):
@@ -147,6 +154,9 @@ class HostedModel(Model):
             return []
         line, meter = self.line(), meter or Meter()
         replies: dict[int, Reply] = {}
+        # A batch that was paid for is collected even if this run was started without batches.
+        if self.batch_api and (self.batch or meter.batches()):
+            replies = Driver(self, self.batch_api(self), requests, meter).run()
         rest = [index for index in range(len(requests)) if index not in replies]
         replies |= Dispatch(line, lambda index: self._send(line, requests[index]), rest, meter).run()
         return [replies[index] for index in range(len(requests))]
@@ -184,12 +194,3 @@ class HostedModel(Model):
         return self.reply(
             line.connections.call(lambda client: self.post(client, self.body(request))), request
         )
-
-
-def encode(body: Any) -> bytes:
-    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-
-
-def count(figures: Json | None, name: str) -> int:
-    """A usage figure. Services leave out those that are zero, or send null."""
-    return max(0, int((figures or {}).get(name) or 0))

@@ -78,13 +78,23 @@ def stated(price: Price, *, cache_read: float, cache_write: float) -> Prices:
     return Prices(lambda when, batch: ((-1, rates.halved() if batch else rates),))
 
 
+def context_window(provider: str, model: str) -> int | None:
+    info = _entry(provider, model)
+    return info.context_window if info else None
+
+
 @cache
-def listed(provider: str, model: str) -> Prices | None:
+def _entry(provider: str, model: str) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
     try:
-        info = get_snapshot().find_provider_model(model, None, provider, None)[1]
+        return get_snapshot().find_provider_model(model, None, provider, None)[1]
     except LookupError:
+        return None
+
+
+def listed(provider: str, model: str) -> Prices | None:
+    if (info := _entry(provider, model)) is None:
         return None
     today = vars(info.get_prices(datetime.now(UTC)))
     # Fees that the four headings cannot express would make both the cost and its bound too low.
@@ -99,7 +109,7 @@ _UNCOUNTED = ("output_reasoning_mtok", "output_citation_mtok")
 def _read(info: "ModelInfo", when: int, batch: bool) -> Tiers:
     moment = datetime.fromtimestamp(when, UTC)
     standard = vars(info.get_prices(moment))
-    prices = vars(info.get_prices(moment, {"service_tier": "batch"})) if batch else standard
+    prices = vars(info.get_prices(moment, {"processing": "batch"})) if batch else standard
     starts = sorted({-1, *(tier.start for price in prices.values() for tier in getattr(price, "tiers", ()))})
     tiers = tuple((start, _rates(prices, start)) for start in starts)
     if batch and prices == standard:

@@ -1,0 +1,1 @@
+"""The batch APIs: a module for each provider, under one driver."""

@@ -1,0 +1,54 @@
+"""What the driver needs of a provider's batch API."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from evolve.models.protocol import Request
+from evolve.models.providers.formats import Json
+
+if TYPE_CHECKING:
+    from evolve.models.providers.hosted import HostedModel
+
+
+@dataclass
+class Results:
+    billed: int
+    """How many items succeeded, by the provider's count."""
+    answers: dict[str, Json] = field(default_factory=dict)
+    """By `Request.key`."""
+    rejected: set[str] = field(default_factory=set)
+    """Items that another batch would turn away again."""
+
+
+class BatchApi(ABC):
+    """Each method that takes the SDK's client makes one attempt, and the driver retries."""
+
+    most_items: ClassVar[int]
+    most_bytes: ClassVar[int]
+
+    def __init__(self, model: "HostedModel") -> None:
+        self.model = model
+
+    @abstractmethod
+    def item(self, request: Request) -> Json: ...
+
+    def prepare(self, client: Any, items: Sequence[bytes]) -> Any:
+        """What `create` needs. This step is free, and so may be repeated."""
+        return items
+
+    @abstractmethod
+    def create(self, client: Any, prepared: Any, tag: str) -> str:
+        """The new batch's id."""
+
+    @abstractmethod
+    def find(self, client: Any, tag: str, size: int) -> set[str]:
+        """Recent batches that may have come from a `create` with this tag and so many items."""
+
+    @abstractmethod
+    def results(self, client: Any, batch_id: str) -> Results | None:
+        """None until the batch has ended."""
+
+    @abstractmethod
+    def cancel(self, client: Any, batch_id: str) -> None: ...

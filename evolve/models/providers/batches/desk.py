@@ -1,0 +1,105 @@
+"""Calls to a batch API, retried by the same rules as any other request."""
+
+import math
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from evolve.errors import InputError, RunError
+from evolve.models.protocol import Meter
+from evolve.models.providers.batches.api import BatchApi, Results
+from evolve.models.providers.dispatch import Line
+from evolve.models.providers.faults import Fault, Kind
+from evolve.models.providers.throttle import backoff
+
+T = TypeVar("T")
+
+_LOOKS = 4
+
+
+class Desk:
+    def __init__(self, line: Line, api: BatchApi, meter: Meter) -> None:
+        self._line, self._api, self._meter = line, api, meter
+        self.in_doubt = False
+        """Whether the last `submit`, though it raised, may have made a batch."""
+
+    def submit(self, items: Sequence[bytes]) -> str:
+        """No service makes creation idempotent, so after a lost answer we look before we try again."""
+        api, tag = self._api, f"evolve-{uuid.uuid4().hex}"
+        self.in_doubt = False
+
+        def look() -> set[str]:
+            return self._retry(lambda: self._once(lambda client: api.find(client, tag, len(items))))
+
+        older = look()
+        prepared = self._retry(lambda: self._once(lambda client: api.prepare(client, items)))
+
+        def create() -> str:
+            self.in_doubt = True
+            try:
+                return self._once(lambda client: api.create(client, prepared, tag))
+            except Fault as fault:
+                for turn in range(_LOOKS if fault.maybe_billed or fault.kind is Kind.OVERLOADED else 0):
+                    time.sleep(self._line.spec.backoff * 20 * 2**turn)
+                    if len(found := look() - older) == 1:
+                        return found.pop()
+                    if found:
+                        raise RunError(
+                            f"{self._line.spec.model} did not confirm a batch, and several could be ours "
+                            f"({', '.join(sorted(found))}). Cancel it in the provider's console, and run again."
+                        ) from None
+                self.in_doubt = False
+                raise
+
+        return self._retry(create)
+
+    def results(self, batch_id: str) -> Results | None:
+        def fetch() -> Results | None:
+            try:
+                return self._once(lambda client: self._api.results(client, batch_id))
+            except Fault as fault:
+                if fault.kind is Kind.NOT_FOUND:  # Deleted, or too old: any item may have been billed.
+                    return Results(billed=self._api.most_items)
+                raise
+
+        return self._retry(fetch)
+
+    def cancel(self, batch_id: str) -> None:
+        def ask() -> None:
+            try:
+                self._once(lambda client: self._api.cancel(client, batch_id))
+            except Fault as fault:
+                if fault.passing:  # Any other refusal means that the batch has ended meanwhile.
+                    raise
+
+        self._retry(ask)
+
+    def pause(self, seconds: float) -> None:
+        left = math.inf if self._meter.deadline is None else self._meter.deadline - time.time()
+        if left <= 0:
+            raise self._line.out_of_time()
+        time.sleep(max(0.0, min(seconds, left)))
+
+    def _once(self, action: Callable[[Any], T]) -> T:
+        try:
+            return self._line.connections.call(action)
+        except InputError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError):
+            pass
+        raise Fault(Kind.GARBLED, "unreadable reply about a batch")
+
+    def _retry(self, attempt: Callable[[], T]) -> T:
+        line, started = self._line, time.monotonic()
+        failures = 0
+        while True:
+            failures += 1
+            try:
+                return attempt()
+            except Fault as fault:
+                if error := line.verdict(fault, failures, time.monotonic() - started):
+                    raise error from None
+                if self._meter.deadline is not None and time.time() + fault.wait >= self._meter.deadline:
+                    raise line.out_of_time() from None
+                self.pause(max(fault.wait, min(line.longest_wait, backoff(line.spec.backoff, failures))))

@@ -1,0 +1,25 @@
+"""DeepSeek, through its Chat Completions."""
+
+from typing import Any
+
+from evolve.models.protocol import Request
+from evolve.models.providers.chat import ChatModel
+from evolve.models.providers.hosted import Traits
+
+
+class DeepSeek(ChatModel):
+    families = (
+        (r"deepseek-(flash|v4-flash|v4-pro)", Traits(temperature=True, efforts=("none", "low", "high"))),
+    )
+    price_list = "deepseek"
+    # Thinking brings instructions of its own.
+    preamble = 256
+
+    def settings(self, request: Request) -> dict[str, Any]:
+        settings = super().settings(request)
+        if settings.get("reasoning_effort") == "none":
+            del settings["reasoning_effort"]
+            settings["extra_body"] = {"thinking": {"type": "disabled"}}
+        else:  # Thinking, which is on unless turned off, takes no temperature.
+            settings.pop("temperature", None)
+        return settings

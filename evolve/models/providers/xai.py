@@ -1,0 +1,32 @@
+"""Grok, through xAI's Chat Completions."""
+
+from evolve.models.protocol import Request
+from evolve.models.providers import prices
+from evolve.models.providers.chat import ChatModel
+from evolve.models.providers.hosted import Traits
+
+_LARGEST_CONTEXT = 2_000_000
+
+
+class Grok(ChatModel):
+    families = (
+        # Its reasoning stays off, since nothing could bound it.
+        (
+            r"grok-4\.3",
+            Traits(temperature=True, seed=True, efforts=("none",), reasons=False, cutoff="2025-12-31"),
+        ),
+        (r"grok-4.*-non-reasoning", Traits(temperature=True, seed=True, reasons=False)),
+        (r"grok-4\.[567]", Traits(temperature=True, seed=True, efforts=("low", "medium", "high"))),
+    )
+    price_list = "x-ai"
+    # The service adds a system prompt of its own, and bills it.
+    preamble = 2048
+
+    def most_output(self, request: Request) -> int:
+        """xAI's limit counts visible tokens only, so nothing but the context's size bounds reasoning.
+
+        A population that sets `reasoning_tokens` takes that for the bound instead, at its own risk.
+        """
+        if not self.traits.reasons or self.spec.reasoning_tokens is not None:
+            return self.output_limit(request)
+        return prices.context_window("x-ai", self.spec.id) or _LARGEST_CONTEXT

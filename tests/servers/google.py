@@ -1,0 +1,122 @@
+"""Gemini: generateContent and its batches."""
+
+import re
+
+from tests.servers.batches import Batch, Batches
+from tests.servers.wire import Call, Completion, Prompt, Rejection, Response, Wire, blocks_text, only, require
+
+
+class Google(Wire):
+    base = ""
+    model = "gemini-3.8-flash"
+    key_header = "x-goog-api-key"
+
+    def __init__(self, *args) -> None:
+        super().__init__(*args)
+        self.batches = Batches(self, "batches/")
+
+    def generates(self, call: Call) -> bool:
+        return call.path.endswith(":generateContent")
+
+    def parse(self, body: dict, path: str) -> Prompt:
+        if not (found := re.fullmatch(r"/v1(?:beta)?/models/([^/:]+):\w+", path)):
+            raise Rejection("path")
+        only(body, "contents systemInstruction generationConfig")
+        model, config, turns = found[1], body["generationConfig"], body["contents"]
+        only(config, "maxOutputTokens temperature seed thinkingConfig")
+        level = next(iter(config.get("thinkingConfig", {}).values()), None)
+        require(level is None or not model.startswith("gemini-2"), "Thinking level is not supported.")
+        require(level != "MINIMAL" or not re.match(r"gemini-(4|3\.[78])", model), "MINIMAL is not supported.")
+        require("temperature" not in config or model.startswith("gemini-2"), "Sampling is not supported.")
+        require(config.get("seed", 0) < 2**31, "Invalid value at 'generation_config.seed' (TYPE_INT32)")
+        require(
+            turns and all(turn["role"] in ("user", "model") for turn in turns), "Please use a valid role."
+        )
+        system = [{**body["systemInstruction"], "role": "system"}] if "systemInstruction" in body else []
+        messages = [
+            {"role": turn["role"].replace("model", "assistant"), "content": blocks_text(turn["parts"])}
+            for turn in system + turns
+        ]
+        return Prompt(model, messages, config.get("maxOutputTokens"))
+
+    def render(self, completion: Completion, prompt: Prompt) -> dict:
+        figures = {
+            "promptTokenCount": completion.prompt_tokens,
+            "cachedContentTokenCount": completion.usage.cache_read,
+            "candidatesTokenCount": completion.usage.output - completion.reasoning,
+            "thoughtsTokenCount": completion.reasoning,
+            "totalTokenCount": completion.usage.total,
+        }
+        answer = {"usageMetadata": {name: figure for name, figure in figures.items() if figure}}
+        if completion.finish == "refused":
+            return answer | {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}
+        content = {"role": "model", **({"parts": [{"text": completion.text}]} if completion.text else {})}
+        reason = "STOP" if completion.finish == "stop" else "MAX_TOKENS"
+        return answer | {"candidates": [{"content": content, "finishReason": reason}]}
+
+    def error(self, name: str, message: str) -> Response:
+        if name == "filtered":
+            return Response(200, {"candidates": [{"finishReason": "SAFETY"}]})
+        code, status, text = {
+            "key": (400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key."),
+            "model": (404, "NOT_FOUND", f"models/{message} is not found for API version v1beta."),
+            "path": (404, "NOT_FOUND", "Not found"),
+            "credit": (429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted."),
+            "long": (
+                400,
+                "INVALID_ARGUMENT",
+                "The input token count exceeds the maximum number of tokens allowed.",
+            ),
+            "rejected": (400, "INVALID_ARGUMENT", message),
+            "429": (
+                429,
+                "RESOURCE_EXHAUSTED",
+                "You exceeded your current quota, check your plan and billing.",
+            ),
+            "500": (500, "INTERNAL", "An internal error has occurred."),
+            "504": (504, "DEADLINE_EXCEEDED", "Deadline expired before operation could complete."),
+            "overloaded": (503, "UNAVAILABLE", "The model is overloaded."),
+        }[name]
+        details = [{"retryDelay": f"{wait}s"} for wait in self.wait_header(name).values()]
+        return Response(
+            code, {"error": {"code": code, "message": text, "status": status, "details": details}}
+        )
+
+    def other(self, call: Call) -> Response:
+        name, _, verb = call.path.partition("?")[0].removeprefix("/v1beta/").partition(":")
+        match call.method, verb:
+            case "POST", "batchGenerateContent":
+                batch = call.json["batch"]
+                items = [
+                    (r["metadata"]["key"], r["request"]) for r in batch["inputConfig"]["requests"]["requests"]
+                ]
+                return Response(200, _show(self.batches.create(items, batch["displayName"], call.path)))
+            case "POST", "cancel":
+                self.batches.cancel(name)
+                return Response(200, {})
+            case "GET", "" if name == "batches":
+                return Response(200, {"operations": list(map(_show, self.batches.all.values()))})
+            case "GET", "":
+                return Response(200, _show(self.batches.poll(name)))
+        return super().other(call)
+
+
+def _show(batch: Batch) -> dict:
+    state = "RUNNING" if not batch.ended else "CANCELLED" if batch.cancelled else "SUCCEEDED"
+    stats = {"requestCount": str(len(batch.items)), "successfulRequestCount": str(batch.succeeded)}
+    metadata = {"displayName": batch.label, "state": f"BATCH_STATE_{state}", "batchStats": stats}
+    # The harder case for a client: a cancelled batch gives nothing back, though its finished items are billed.
+    if state == "SUCCEEDED":
+        rows = [{"metadata": {"key": key}, **_result(outcome)} for key, outcome in batch.outcomes.items()]
+        metadata["output"] = {"inlinedResponses": {"inlinedResponses": rows}}
+    return {"name": batch.id, "metadata": metadata, "done": batch.ended}
+
+
+def _result(outcome: Response | str) -> dict:
+    if isinstance(outcome, str):
+        return {"error": {"code": 4, "message": outcome}}
+    if outcome.status == 200:
+        return {"response": outcome.body}
+    return {
+        "error": {"code": 3 if outcome.status == 400 else 13, "message": outcome.body["error"]["message"]}
+    }
