@@ -1,8 +1,11 @@
 """The shape of an answer, and how a reply is read as one."""
 
+import json
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
+
+from fitness import replies
 
 Answer = str | dict[str, Any]
 
@@ -31,14 +34,83 @@ class AnswerFormat(BaseModel):
         return 64 if self.choices else 512
 
     def read(self, text: str) -> Reading | None:
-        """The answer in a reply, or None where there is not exactly one."""
-        found = [choice for choice in self.choices if choice.casefold() == text.strip().casefold()]
-        return Reading(found[0]) if found else None
+        """The answer in a reply, or None where there is not exactly one.
+
+        A label is spelled as in `choices`, and a number in plain digits. A JSON answer is a dict of
+        such strings, without the fields that could not be read.
+        """
+        if text in self.choices:
+            return Reading(text)
+        text = replies.spoken(text)
+        if not text:
+            return None
+        answer: Answer | None = text
+        confidence = None
+        if self.kind == "label":
+            answer = replies.labels(self.choices).find(text)
+        elif self.kind == "vote":
+            answer, confidence = replies.vote(text, self.choices)
+        elif self.kind == "number":
+            answer = replies.number(text)
+        elif self.kind == "json":
+            answer = self._read_json(text)
+        return None if answer is None else Reading(answer, confidence)
 
     def write(self, outcome: Answer) -> str:
         """The reply that a demo shows for this outcome."""
-        return str(outcome)
+        if isinstance(outcome, str):
+            return outcome
+        values = {
+            name: self.fields[name]._literal(value) if name in self.fields else value
+            for name, value in outcome.items()
+        }
+        return json.dumps(values, ensure_ascii=False)
 
     def describe(self) -> str:
         """An instruction that tells a model how to answer."""
-        return f"Answer with one of: {', '.join(self.choices)}."
+        if self.kind == "label":
+            return f"Answer with one of: {', '.join(self.choices)}."
+        if self.kind == "vote":
+            return (
+                f"Answer with one of: {', '.join(self.choices)}. Then give your confidence, from 0% to 100%."
+            )
+        if self.kind == "number":
+            return "End your reply with the answer as a number."
+        if self.kind == "text":
+            return "Reply with the answer only."
+        fields = "; ".join(f'"{name}" ({field._holds})' for name, field in self.fields.items())
+        return f"Answer with one JSON object{f', with these fields: {fields}' if fields else ''}."
+
+    @property
+    def _holds(self) -> str:
+        if self.choices:
+            return f"one of: {', '.join(self.choices)}"
+        return "a number" if self.kind == "number" else "text"
+
+    def _literal(self, value: Any) -> Any:
+        """A field's value as JSON would hold it, so that demos show true and 12, not "true" and "12"."""
+        if not isinstance(value, str) or self.kind == "text":
+            return value
+        if value.casefold() in ("true", "false"):
+            return value.casefold() == "true"
+        if replies.plain_number(value) == value and len(value) < 16:
+            return json.loads(value)
+        return value
+
+    def _read_json(self, text: str) -> dict[str, Any] | None:
+        objects = replies.objects(text)
+        found = [self._read_fields(item) for item in objects] if self.fields else objects
+        if not any(found):
+            wrapped = (value for item in objects for value in item.values() if isinstance(value, dict))
+            found = [self._read_fields(item) for item in wrapped]
+        found = [answer for answer in found if answer]
+        return found[0] if found and all(answer == found[0] for answer in found) else None
+
+    def _read_fields(self, item: dict[str, Any]) -> dict[str, Any]:
+        loose = {replies.words(key): value for key, value in item.items()}
+        answer = {}
+        for name, field in self.fields.items():
+            value = item[name] if name in item else loose.get(replies.words(name))
+            if value is not None and (reading := field.read(replies.as_text(value))):
+                answer[name] = reading.answer
+        return answer

@@ -1,0 +1,82 @@
+"""CSV and its relatives, with any of the usual separators."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from fitness.domain import ReadOptions
+from fitness.errors import InputError
+from fitness.files import limits
+from fitness.files.grid import HEAD, Known, from_grid
+from fitness.files.table import Table
+
+SEPARATORS = "\t;|,"
+"""The comma loses a tie, since it also stands in numbers and in prose."""
+
+
+class _BadQuotes(InputError):
+    pass
+
+
+def read_delimited(name: str, text: io.TextIOWrapper, options: ReadOptions, known: Known) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_LENGTH + 1))
+    first = text.readline(20).strip('\r\n"')
+    declared = first[4] if len(first) >= 5 and first.startswith("sep=") else None
+    samples = {separator: _sample(text, separator) for separator in declared or SEPARATORS}
+    separator = max(samples, key=lambda separator: _regularity(samples[separator]))
+    if not _regularity(samples[separator]) and not declared:
+        separator = ","
+    # Spaces after a separator are layout where a whole row has them, and otherwise part of the text.
+    rows = [row for row in samples[separator] if len(row) > 1 and row[1].strip()]
+    spaced = any(all(cell.startswith(" ") for cell in row[1:] if cell) for row in rows[:1])
+    try:
+        table = from_grid(name, _rows(name, text, separator, spaced, quoted=True), options, known)
+    except _BadQuotes:
+        if separator != "\t":
+            raise
+        # Many programs write tabs with no quoting, so that a quotation mark is just text.
+        table = from_grid(name, _rows(name, text, separator, spaced, quoted=False), options, known)
+    table.local_numbers = separator == ";"
+    return table
+
+
+def _sample(text: io.TextIOWrapper, separator: str) -> list[list[str]]:
+    text.seek(0)
+    lines = islice(iter(lambda: text.readline(limits.CELL_LENGTH), ""), HEAD * 20)
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(islice(csv.reader(lines, delimiter=separator), HEAD))
+    return [row for row in rows if "".join(row).strip()]
+
+
+def _regularity(rows: list[list[str]]) -> float:
+    """How well a separator explains the rows: the share that it splits, and that it splits alike."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return (widths.total() + max(widths.values())) / len(rows) if widths else 0.0
+
+
+def _rows(
+    name: str, text: io.TextIOWrapper, separator: str, spaced: bool, quoted: bool
+) -> Iterator[list[str]]:
+    text.seek(0)
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    # Strict, because an unclosed quote would otherwise swallow the rows after it.
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=spaced, quoting=quoting, strict=True)  # type: ignore[arg-type]
+    done = 0
+    try:
+        for row in reader:
+            done += 1
+            yield row
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise InputError(
+                f"{name}, row {done + 1}: a cell is over the limit of {limits.CELL_LENGTH:,} characters. "
+                "Shorten it, or close its quotation mark."
+            ) from None
+        raise _BadQuotes(
+            f"{name}, row {done + 1}: a quotation mark is not closed where its cell ends. "
+            'Put the whole cell in quotes, and write a quote inside it as "".'
+        ) from None

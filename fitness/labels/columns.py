@@ -1,0 +1,183 @@
+"""Finding what a layout leaves out: the inputs, the answer, the time, and the kind of answer."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitness.errors import InputError
+from fitness.files import Table, column_key, read_times
+from fitness.files.grid import Known
+from fitness.files.numbers import looks_numeric
+from fitness.files.table import blank, listed, quote, text_column
+from fitness.labels.layout import KINDS, Kind, Layout
+
+# Names by preference: one of the first kind settles the matter.
+INPUTS = (
+    "text",
+    "input inputs message question query prompt sentence utterance content body subject title review "
+    "comment description document ticket tweet email problem request context premise hypothesis",
+)
+ANSWERS = (
+    "label labels",
+    "answer category class target intent sentiment expected expectedoutput output gold groundtruth truth "
+    "outcome rating stars topic tag reference y",
+)
+TIMES = "time date datetime timestamp created createdat creationdate submittedat receivedat sentat"
+_BOOKKEEPING = re.compile(r"(?i)(?:.*[ _-])?(?:id|idx|index|key|uuid)|column \d+|unnamed.*")
+_CONVENTIONAL = frozenset(" ".join([*INPUTS, *ANSWERS, TIMES, "id"]).split())
+_SPREADSHEET_ERRORS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"}
+MAX_LABELS = 1_000
+
+
+def known(*layouts: Layout) -> Known:
+    names = _CONVENTIONAL | {column_key(name) for layout in layouts for _, name in layout.named}
+    return lambda name: len(name) < 200 and column_key(name) in names
+
+
+def label_key(cell: str) -> str:
+    """Labels that share this are one label. It is empty for a row with no label."""
+    key = " ".join(cell.casefold().split())
+    if key.endswith(".0") and key[:-2].lstrip("-").isdigit():
+        return key[:-2]
+    return "" if key in _SPREADSHEET_ERRORS else key
+
+
+def complete(table: Table, layout: Layout, *, dated: bool) -> Layout:
+    """The layout with nothing left out. With `dated`, a column of times is looked for too."""
+    if not table.headed and not layout.named:
+        raise InputError(f"{table.name} has no header. Add a first row of names, such as text,label.")
+    taken = {table.require(name, option) for option, name in layout.named}
+    free = [name for name in table.columns if name not in taken]
+    if dated:
+        layout = _with_times(table, layout, free)
+    free = [
+        name
+        for name in free
+        if not _BOOKKEEPING.fullmatch(name) and column_key(name) not in (*TIMES.split(), "knownat")
+    ]
+    if layout.answer is None and (layout.metric != "judge" or _conventional(free, ANSWERS)):
+        name = _conventional(free, ANSWERS) or _only_answer(table, layout, free)
+        layout = layout.but(answer=_slot(table, name))
+        free.remove(name)
+    if not layout.inputs:
+        name = _conventional(free, INPUTS) or (free[0] if len(free) == 1 else _ask(table, "inputs"))
+        layout = layout.but(inputs=(_slot(table, name),))
+    inputs = {table.find(name) for name in layout.inputs}
+    for name in layout.fields.values():
+        if table.find(name) in inputs:
+            raise InputError(
+                f"The column {quote(name)} is both an input and the answer, so the model would be shown "
+                "the answer. Take it out of the inputs, and out of the prompt's slots."
+            )
+    return _with_kinds(table, layout)
+
+
+def _conventional(names: Sequence[str], tiers: Sequence[str]) -> str | None:
+    for tier in tiers:
+        if found := [name for name in names if column_key(name) in tier.split()]:
+            return found[0] if len(found) == 1 else None
+    return None
+
+
+def _only_answer(table: Table, layout: Layout, free: list[str]) -> str:
+    """The one column that the inputs leave, or the one of two that holds labels."""
+    if not layout.inputs:
+        if len(free) != 2:
+            _ask(table, "label")
+        text = _conventional(free, INPUTS)
+        free = [name for name in free if name != text and (text or _repeats(_counts(table, name)))]
+    return free[0] if len(free) == 1 else _ask(table, "label")
+
+
+def _ask(table: Table, option: str) -> str:
+    what = "the model should read" if option == "inputs" else "holds the right answer"
+    raise InputError(
+        f"{table.name} has the columns {listed(table.columns)}. "
+        f"Say which {what} with {table.option(option, 'COLUMN')}."
+    )
+
+
+def _slot(table: Table, name: str) -> str:
+    """A found column's name in module.toml and in a prompt: the same, however the header is spelled."""
+    slot = re.sub(r"\W+", "_", name.lower()).strip("_")
+    alike = [other for other in table.columns if column_key(other) == column_key(slot)]
+    return slot if alike == [table.find(name)] else name
+
+
+def _with_times(table: Table, layout: Layout, free: list[str]) -> Layout:
+    found = [name for name in free if column_key(name) in TIMES.split()]
+    if layout.time is None and found:
+        remedy = f"To split in time order, give {table.option('time', 'COLUMN')}"
+        missing = np.isnat(read_times(table, found[0])) if len(found) == 1 else None
+        if missing is None:
+            table.notes.append(f"Several columns may hold the time ({listed(found)}). {remedy}.")
+        elif missing.any():
+            table.notes.append(
+                f"The column {quote(found[0])} is not used, as it has no readable time in "
+                f"{table.where(missing)}. {remedy} and correct those rows."
+            )
+        else:
+            layout = layout.but(time=_slot(table, found[0]))
+    known_at = table.find("known_at")
+    if layout.time and layout.known_at is None and known_at in free:
+        layout = layout.but(known_at="known_at")
+    return layout
+
+
+def _with_kinds(table: Table, layout: Layout) -> Layout:
+    if layout.metric == "judge":
+        if isinstance(layout.answer, dict):
+            raise InputError(
+                "A judge reads the whole reply. Name one reference column as the answer, or none."
+            )
+        return layout
+    if isinstance(layout.answer_kind, dict) and (
+        strangers := layout.answer_kind.keys() - layout.fields.keys()
+    ):
+        raise InputError(
+            f"In module.toml, answer_kind names {listed(sorted(strangers))}, but answer does not."
+        )
+    kinds = {
+        field: layout.kind(field) or _kind(table, table.require(name, "answer"))
+        for field, name in layout.fields.items()
+    }
+    if isinstance(layout.answer, dict):
+        return layout.but(metric=layout.metric or "accuracy", answer_kind=kinds)
+    if layout.metric is None:
+        return layout.but(metric=next(metric for metric, kind in KINDS.items() if kind == kinds[""]))
+    if layout.metric in KINDS:
+        return layout
+    # A user's function is handed the whole reply, unless the answers are labels.
+    return layout.but(answer_kind=layout.kind("") or ("label" if kinds[""] == "label" else "text"))
+
+
+def _counts(table: Table, name: str) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for cell, number in Counter(table.cells(name)).items():
+        counts[label_key(cell)] += number
+    del counts[""]
+    return counts
+
+
+def _repeats(counts: Counter[str], new: float = 0.3) -> bool:
+    """The share of answers seen once estimates how often the next one will be new (Good and Turing)."""
+    return len(counts) <= MAX_LABELS and list(counts.values()).count(1) <= new * counts.total()
+
+
+def _kind(table: Table, name: str) -> Kind:
+    counts = _counts(table, name)
+    if not counts:
+        cause = "is empty" if blank(table.columns[name]).all() else "holds only spreadsheet errors"
+        raise InputError(f"In {table.name}, the column {quote(name)} {cause}. Label some rows first.")
+    numeric = looks_numeric(text_column(key.upper() for key in counts))
+    if np.average(numeric, weights=list(counts.values())) < 0.95:
+        few = len(counts) <= 10 and all(len(key.split()) <= 3 for key in counts)
+        return "label" if few or _repeats(counts) else "text"
+    whole = [int(key) for key in counts if re.fullmatch(r"-?\d{1,9}", key)]
+    # Class numbers and stars run from about 0, with few holes.
+    run = len(whole) == len(counts) and abs(min(whole)) <= 2 and max(whole) < max(1.25 * len(whole), 6)
+    codes = any(re.fullmatch(r"0\d+", key) for key in counts)
+    closed = (len(counts) <= 20 or run or codes) and _repeats(counts, 0.1)
+    return "label" if closed or ((run or codes) and len(counts) <= 6) else "number"

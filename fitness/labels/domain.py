@@ -1,0 +1,193 @@
+"""The labels domain: checking, adding and loading a file of labelled cases."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fitness.answers import AnswerFormat
+from fitness.base import Fitness
+from fitness.domain import Dataset, Domain, ReadOptions, Resolve, Settings, Summary
+from fitness.errors import InputError
+from fitness.files import Table, column_key, count, read_saved, read_table, save_csv
+from fitness.files.table import listed, quote
+from fitness.labels.cases import Cases, build_cases
+from fitness.labels.columns import complete, known
+from fitness.labels.layout import KINDS, ROLES, Layout
+from fitness.labels.merge import Merge, merge
+from fitness.labels.metrics import Judged, MacroF1, Match, UserFunction
+from fitness.labels.rows import Rows, read_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Labels(Domain):
+    data_file = "cases.csv"
+    default_prompt = "Give the right answer for the input."
+
+    def check(self, source: Path | pd.DataFrame, options: ReadOptions) -> Summary:
+        return _summary(_read_new(source, Layout(), options))
+
+    def add(
+        self, source: Path | pd.DataFrame, target: Path, settings: Settings, options: ReadOptions
+    ) -> Summary:
+        layout = Layout.from_settings(settings)
+        if not target.exists():
+            rows = _read_new(source, layout, options)
+            summary = _summary(rows, added=len(rows), corrected=0, total=len(rows))
+            save_csv(target, rows.cells)
+            return summary
+        given = Layout.from_options(options)
+        old = _read_stored(target, layout if settings else given, dated=not settings)
+        table = read_table(source, options, known(old.layout, given))
+        new = read_rows(table, _adopt(table, old, given))
+        merged = merge(old, new)
+        total = len(old) + len(merged.added)
+        summary = _summary(new, added=len(merged.added), corrected=len(merged.corrected), total=total)
+        if merged.cells != old.cells:
+            save_csv(target, merged.cells)
+        lines = [*summary.lines, *_changes(old, new, merged)]
+        return Summary(facts=summary.facts, lines=lines, settings=old.layout.settings())
+
+    def load(self, path: Path, settings: Settings, resolve: Resolve) -> Dataset:
+        rows = _read_stored(path, Layout.from_settings(settings))
+        found = build_cases(rows)
+        if not found.cases:
+            raise InputError(f"{path} has no row with both an input and an answer. Label some rows first.")
+        return Dataset(
+            cases=found.cases,
+            fitness=_fitness(rows.layout, found.answer, resolve),
+            inputs=rows.layout.inputs,
+            answer=found.answer,
+            notes=[*rows.table.notes, *found.notes],
+        )
+
+
+def _read_new(source: Path | pd.DataFrame, layout: Layout, options: ReadOptions) -> Rows:
+    layout = Layout.from_options(options).over(layout)
+    table = read_table(source, options, known(layout))
+    rows = read_rows(table, complete(table, layout, dated=True))
+    if not len(rows):
+        raise InputError(f"{table.name} has no valid row. Without --drop-invalid, the first fault is named.")
+    return rows
+
+
+def _read_stored(path: Path, layout: Layout, *, dated: bool = False) -> Rows:
+    table = read_saved(path, layout.options, known(layout))
+    return read_rows(table, complete(table, layout, dated=dated))
+
+
+def _adopt(table: Table, old: Rows, given: Layout) -> Layout:
+    """Rename a new file's columns to the module's, where the options or convention say which is which."""
+    layout = old.layout
+    for key in ("metric", *ROLES):
+        value, own = getattr(given, key), getattr(layout, key)
+        if value and (not own or (key == "metric" and value != own)):
+            raise InputError(
+                f"--{key.replace('_', '-')} would change how this module's cases are read. "
+                f'Set {key} = "{value}" in its module.toml instead.'
+            )
+    if not all(table.find(name) for name in (*layout.inputs, *layout.fields.values())):
+        with suppress(InputError):
+            given = complete(table, given.but(metric=layout.metric), dated=False)
+    pairs = [(getattr(given, role), getattr(layout, role)) for role in ROLES]
+    pairs += [(given.fields.get(field), name) for field, name in layout.fields.items()]
+    theirs, ours = (
+        [name for name in one.inputs if column_key(name) not in map(column_key, other.inputs)]
+        for one, other in ((given, layout), (layout, given))
+    )
+    if theirs and len(theirs) != len(ours):
+        raise InputError(
+            f"This module's inputs are {listed(layout.inputs)}. Name a column for each with --inputs, "
+            "or change inputs in its module.toml."
+        )
+    for name, own in [*pairs, *zip(theirs, ours, strict=False)]:
+        if name and own and column_key(name) != column_key(own):
+            header = table.require(name, "inputs" if name in theirs else "label")
+            if other := table.find(own):
+                table.columns[f"{other} (unused)"] = table.columns.pop(other)
+            table.columns[own] = table.columns.pop(header)
+            table.notes.append(f"The column {quote(header)} is added as this module's {quote(own)}.")
+    optional = ("known_at", "group", "critical")
+    absent = {role: None for role in optional if (name := getattr(layout, role)) and not table.find(name)}
+    return complete(table, layout.but(**absent), dated=False)
+
+
+def _fitness(layout: Layout, answer: AnswerFormat, resolve: Resolve) -> Fitness:
+    metric = layout.metric or "accuracy"
+    if metric not in KINDS:
+        return UserFunction(metric, resolve(metric), layout.fields)
+    if metric == "judge":
+        return Judged()
+    return (MacroF1 if metric == "macro_f1" else Match)(metric, answer)
+
+
+def _summary(rows: Rows, **more: int) -> Summary:
+    found, layout = build_cases(rows), rows.layout
+    facts: dict[str, Any] = {
+        "rows": len(rows),
+        "cases": len(found.cases),
+        "labels": found.labels,
+        "columns": list(rows.cells),
+        **found.counts,
+        **{
+            key: value
+            for key, value in layout.settings().items()
+            if key in ("inputs", "answer", "metric", "time")
+        },
+        **more,
+    }
+    lines = [*_describe(rows, found), *rows.table.notes, *found.notes]
+    return Summary(facts=facts, lines=lines, settings=layout.settings())
+
+
+def _describe(rows: Rows, found: Cases) -> list[str]:
+    layout = rows.layout
+    answer = listed(layout.fields.values()) or "none"
+    lines = [
+        f"{count(len(rows), 'row')}, {count(len(found.cases), 'case')}. "
+        f"Input: {listed(layout.inputs)}. Answer: {answer}. Metric: {layout.metric}."
+    ]
+    if found.labels:
+        ranked = sorted(found.labels.items(), key=lambda item: -item[1])
+        lines.append(f"{count(len(ranked), 'label')}: {listed((f'{k} ({n:,})' for k, n in ranked), 12)}.")
+    elif found.answer.kind != "json" and layout.metric in ("exact", "numeric"):
+        lines.append("The answers are open, not a set of labels. For labels, use the metric accuracy.")
+    if times := [case.time for case in found.cases if case.time]:
+        lines.append(
+            f"Dated by the column {quote(layout.time or '')}, from {min(times).date()} "
+            f"to {max(times).date()}, so the splits are in time order."
+        )
+    if critical := sum(case.critical for case in found.cases):
+        lines.append(f"A champion must never miss the {count(critical, 'critical case')}.")
+    named = {rows.header(name) for _, name in layout.named}
+    if others := [name for name in rows.cells if name not in named]:
+        lines.append(f"Kept, but never shown to the model: {listed(others)}.")
+    return lines
+
+
+def _changes(old: Rows, new: Rows, merged: Merge) -> list[str]:
+    total = len(old) + len(merged.added)
+    lines = [
+        f"Added {count(len(merged.added), 'new row')}; {len(new) - len(merged.added):,} already known. "
+        f"The module has {count(total, 'row')}."
+    ]
+    if merged.corrected:
+        row, (before, after) = min(merged.corrected.items())
+        where = new.table.where(sorted(merged.corrected))
+        lines.append(
+            f"Corrected {count(len(merged.corrected), 'answer')} ({where}); "
+            f"row {new.table.rows[row]} changes {quote(before)} to {quote(after)}."
+        )
+    if merged.labelled:
+        lines.append(f"Labelled {count(len(merged.labelled), 'case')} that had no answer.")
+    if merged.updated:
+        lines.append(f"Updated other columns of {count(len(merged.updated), 'known row')}.")
+    for field, name in old.layout.fields.items():
+        if old.layout.kind(field) == "label":
+            before_keys = old.spellings(name)
+            if strangers := [label for key, label in new.spellings(name).items() if key not in before_keys]:
+                lines.append(f"New to this module's {quote(name)}: {listed(strangers, 12)}.")
+    return lines

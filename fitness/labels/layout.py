@@ -1,0 +1,136 @@
+"""The labels keys of module.toml: which columns mean what, and how answers are scored."""
+
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fitness.domain import ReadOptions, Settings
+from fitness.errors import InputError
+from fitness.files import column_key
+from fitness.files.table import quote
+
+Kind = Literal["label", "number", "text"]
+Name = Annotated[str, Field(min_length=1)]
+
+KINDS: dict[str, Kind] = {
+    "accuracy": "label",
+    "macro_f1": "label",
+    "exact": "text",
+    "numeric": "number",
+    "judge": "text",
+}
+"""The built-in metrics, and the kind of answer that each scores."""
+ROLES = ("time", "known_at", "group", "critical", "id")
+_EXPECTED = {
+    "inputs": 'a list of columns, such as ["text"]',
+    "answer": 'a column, or JSON fields and their columns, such as { category = "label" }',
+    "answer_kind": '"label", "number" or "text", or one of those for each JSON field',
+    "metric": f"one of {', '.join(KINDS)}, or a function such as scoring.py:grade",
+    "dates": '"day-first" or "month-first"',
+    "decimal": '"point" or "comma"',
+}
+
+
+class Layout(BaseModel):
+    """Whatever is left out is found from the data, where that is unambiguous."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    inputs: tuple[Name, ...] = ()
+    answer: Name | Annotated[dict[Name, Name], Field(min_length=1)] | None = None
+    metric: str | None = None
+    answer_kind: Kind | dict[str, Kind] | None = None
+    """Needed only where the metric does not imply it: for JSON fields, and for a user's function."""
+    time: str | None = None
+    known_at: str | None = None
+    group: str | None = None
+    critical: str | None = None
+    id: str | None = None
+    dates: Literal["day-first", "month-first"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    timezone: str | None = None
+    encoding: str | None = None
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> "Layout":
+        for key in settings:
+            if key not in cls.model_fields:
+                near = ["answer"] if key == "label" else get_close_matches(key, cls.model_fields, n=1)
+                remedy = (
+                    f"Did you mean {near[0]!r}?" if near else f"Labels take {', '.join(cls.model_fields)}."
+                )
+                raise InputError(f"module.toml has an unknown key {quote(key)}. {remedy}")
+        values = dict(settings)
+        if isinstance(values.get("inputs"), str):
+            values["inputs"] = [values["inputs"]]
+        if isinstance(values.get("metric"), str):
+            values["metric"] = _metric(values["metric"])
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            key = str(error.errors()[0]["loc"][0])
+            raise InputError(
+                f"In module.toml, {key} must be {_EXPECTED.get(key, 'a name in quotes')}."
+            ) from None
+
+    @classmethod
+    def from_options(cls, options: ReadOptions) -> "Layout":
+        if options.label and options.answer:
+            raise InputError("--label and --answer both name the answer. Give only one of them.")
+        return cls(
+            inputs=tuple(dict.fromkeys(filter(None, options.inputs))),
+            answer={field: column or field for field, column in options.answer.items() if field}
+            or options.label
+            or None,
+            metric=_metric(options.metric) if options.metric else None,
+            **{role: getattr(options, role) for role in ROLES},
+        )
+
+    def settings(self) -> dict[str, Any]:
+        return {key: value for key, value in self.model_dump(mode="json").items() if value}
+
+    def but(self, **changes: Any) -> "Layout":
+        return self.model_copy(update=changes)
+
+    def over(self, other: "Layout") -> "Layout":
+        """This layout, with what it leaves out taken from another."""
+        return other.but(**{key: value for key, value in self if value not in (None, ())})
+
+    @property
+    def options(self) -> ReadOptions:
+        """How to read the module's own file."""
+        return ReadOptions(
+            dates=self.dates, decimal=self.decimal, timezone=self.timezone, encoding=self.encoding
+        )
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The column for each field of the answer. A plain answer is one field with no name."""
+        return {"": self.answer} if isinstance(self.answer, str) else dict(self.answer or {})
+
+    @property
+    def named(self) -> list[tuple[str, str]]:
+        """Each column that is named, after the option that names it."""
+        answer = "label" if isinstance(self.answer, str) else "answer"
+        return [
+            *(("inputs", name) for name in self.inputs),
+            *((answer, name) for name in self.fields.values()),
+            *((role, name) for role in ROLES if (name := getattr(self, role))),
+        ]
+
+    def kind(self, field: str) -> Kind | None:
+        if not field and self.metric in KINDS:
+            return KINDS[self.metric]
+        return self.answer_kind.get(field) if isinstance(self.answer_kind, dict) else self.answer_kind
+
+
+def _metric(name: str) -> str:
+    if ":" in name:
+        return name
+    known = {column_key(metric): metric for metric in KINDS}
+    if column_key(name) in known:
+        return known[column_key(name)]
+    near = get_close_matches(name, KINDS, n=1, cutoff=0.4)
+    guess = f" (did you mean {near[0]!r}?)" if near else ""
+    raise InputError(f"There is no metric {quote(name)}{guess}. Use {_EXPECTED['metric']}.")

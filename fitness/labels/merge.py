@@ -1,0 +1,95 @@
+"""Adding a file's rows to those that a module has."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from fitness.labels.columns import label_key
+from fitness.labels.rows import Rows
+
+
+@dataclass
+class Merge:
+    cells: dict[str, list[str]]
+    added: list[int] = field(default_factory=list)
+    """This and the others are positions in the new file."""
+    corrected: dict[int, tuple[str, str]] = field(default_factory=dict)
+    """With the answer before and after."""
+    labelled: list[int] = field(default_factory=list)
+    updated: list[int] = field(default_factory=list)
+
+
+def merge(old: Rows, new: Rows) -> Merge:
+    """Known cases take the new file's answers, and the rest are appended. No stored row is removed."""
+    result = Merge({name: list(cells) for name, cells in old.cells.items()})
+    incoming = _aligned(old, new)
+    for name in incoming:
+        result.cells.setdefault(name, [""] * len(old))
+    answers = [old.header(name) for name in old.layout.fields.values()]
+    # Without ids the inputs are what matched, so the stored spelling stands.
+    fixed = {*answers, *(() if new.layout.id else map(old.header, old.layout.inputs))}
+    others = [name for name in incoming if name not in fixed]
+
+    def answer(cells: dict[str, list[str]], row: int) -> tuple[str, ...]:
+        return tuple(label_key(cells[name][row]) for name in answers)
+
+    stored = _by_key(old)
+    for key, rows in _by_key(new).items():
+        if key not in stored:
+            result.added += rows
+            continue
+        given = {answer(incoming, row): row for row in reversed(rows)}
+        unused: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for place in reversed(stored[key]):
+            unused[answer(result.cells, place)].append(place)
+        fresh = sorted(row for value, row in given.items() if any(value) and value not in unused)
+        labelled = [row for value, row in given.items() if any(value)]
+        stale = [
+            value for value in reversed(unused) if value not in given and (any(value) or len(unused) == 1)
+        ]
+        for value in stale if labelled else ():
+            row = fresh.pop(0) if fresh else labelled[-1]
+            places = unused.pop(value)
+            before = ", ".join(result.cells[name][places[0]] for name in answers)
+            for place in places:
+                for name in answers:
+                    result.cells[name][place] = incoming[name][row].strip() or result.cells[name][place]
+            unused[answer(incoming, row)] += places
+            if not any(value):
+                result.labelled.append(row)
+            elif answer(result.cells, places[0]) != value:
+                after = ", ".join(result.cells[name][places[0]] for name in answers)
+                result.corrected[row] = (before, after)
+        result.added += fresh
+        for row in rows:
+            if twins := unused.get(answer(incoming, row)):
+                place = twins.pop()
+                changed = [
+                    name for name in others if incoming[name][row] not in ("", result.cells[name][place])
+                ]
+                for name in changed:
+                    result.cells[name][place] = incoming[name][row]
+                result.updated += [row] if changed else []
+    result.added.sort()
+    for name, cells in result.cells.items():
+        cells += (
+            [incoming[name][row] for row in result.added] if name in incoming else [""] * len(result.added)
+        )
+    return result
+
+
+def _by_key(rows: Rows) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = defaultdict(list)
+    # Rows with no input are known by their answer, so that adding them twice adds them once.
+    for row, (key, answer) in enumerate(zip(rows.keys, rows.answers, strict=True)):
+        found[key or f"\0{answer}"].append(row)
+    return found
+
+
+def _aligned(old: Rows, new: Rows) -> dict[str, list[str]]:
+    """The new rows under the module's own headers, with its own spelling of each label."""
+    cells = {old.header(name): new.cells[name] for name in new.cells}
+    for field_name, name in old.layout.fields.items():
+        if old.layout.kind(field_name) == "label":
+            spellings = old.spellings(name)
+            cells[old.header(name)] = [spellings.get(label_key(cell), cell) for cell in new.column(name)]
+    return cells

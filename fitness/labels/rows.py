@@ -1,0 +1,158 @@
+"""A table's rows as text in one spelling, and which of them are the same case."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from hashlib import blake2b
+
+import numpy as np
+
+from fitness.files import Table, iso, read_numbers, read_times
+from fitness.files.table import Mask, blank, quote
+from fitness.labels.columns import label_key
+from fitness.labels.layout import Layout
+
+_TRUE = {"1", "true", "yes", "y", "x", "critical"}
+_FALSE = {"", "0", "false", "no", "n"}
+_PLAIN = str.maketrans("\u2010\u2011\u2013\u2014", "----", "'\"\u2018\u2019\u201c\u201d\xab\xbb\u200b\ufeff")
+_STOPS = ".,;:!?\u2026\u3002\uff01\uff1f"
+
+
+@dataclass
+class Rows:
+    """Every cell of a table. Times are ISO 8601 and numbers plain, so they need no options again."""
+
+    table: Table
+    layout: Layout
+    cells: dict[str, list[str]]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def header(self, name: str) -> str:
+        return self.table.find(name) or name
+
+    def column(self, name: str | None) -> list[str]:
+        return self.cells[self.header(name)] if name else [""] * len(self)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """A hash of each row's inputs that ignores their spelling. Empty where they are all blank."""
+        columns = [map(_normal, self.column(name)) for name in sorted(self.layout.inputs, key=str.casefold)]
+        return [digest("\x1f".join(parts)) if any(parts) else "" for parts in zip(*columns, strict=True)]
+
+    @cached_property
+    def moments(self) -> list[str]:
+        """What tells cases apart where they have no id: their inputs and their time."""
+        if not self.layout.time:
+            return self.texts
+        pairs = zip(self.texts, self.column(self.layout.time), strict=True)
+        return [text and digest(text + time) for text, time in pairs]
+
+    @cached_property
+    def keys(self) -> list[str]:
+        pairs = zip(self.column(self.layout.id), self.moments, strict=True)
+        return [cell.strip() or moment for cell, moment in pairs]
+
+    @cached_property
+    def answers(self) -> list[tuple[str, ...]]:
+        """Each row's answer, field by field, in the form in which answers are compared."""
+        columns = [self.column(name) for name in self.layout.fields.values()] or [self.column(None)]
+        keys = {cell: label_key(cell) for column in columns for cell in set(column)}
+        return list(zip(*([keys[cell] for cell in column] for column in columns), strict=True))
+
+    def spellings(self, name: str) -> dict[str, str]:
+        """The commonest spelling of each label."""
+        spellings: dict[str, str] = {}
+        for cell, _ in Counter(" ".join(cell.split()) for cell in self.column(name)).most_common():
+            key = label_key(cell)
+            spellings.setdefault(key, key if cell == f"{key}.0" else cell)
+        spellings.pop("", None)
+        return spellings
+
+    def times(self, name: str | None) -> list[datetime | None]:
+        return [datetime.fromisoformat(c).replace(tzinfo=UTC) if c else None for c in self.column(name)]
+
+    def critical(self) -> list[bool]:
+        return [bool(cell) and label_key(cell) in _TRUE for cell in self.column(self.layout.critical)]
+
+
+def read_rows(table: Table, layout: Layout) -> Rows:
+    """Check the cells that the layout gives a meaning to."""
+    rows = Rows(table, layout, {name: table.cells(name) for name in table.columns})
+    has_input = ~np.logical_and.reduce([blank(table.columns[rows.header(name)]) for name in layout.inputs])
+    is_case = has_input & (np.array([any(a) for a in rows.answers]) | (layout.metric == "judge"))
+    invalid = np.zeros(len(table), dtype=bool)
+
+    def reject(bad: Mask, name: str, cause: str) -> None:
+        header = rows.header(name)
+        table.reject(bad & ~invalid, lambda index: f"{table.cell(header, index)} in {quote(header)} {cause}")
+        invalid[bad] = True
+
+    times = {}
+    for role, name in (("time", layout.time), ("known_at", layout.known_at)):
+        if name:
+            times[role] = read_times(table, rows.header(name))
+            needed = ~blank(table.columns[rows.header(name)]) | (is_case & (role == "time"))
+            reject(np.isnat(times[role]) & needed, name, "is not a time such as 2024-01-31 14:30")
+            rows.cells[rows.header(name)] = _time_cells(times[role])
+    if layout.time and layout.known_at:
+        # An outcome dated only by its day may fall on the day of its case.
+        day = times["known_at"].astype("datetime64[D]")
+        same_day = (day == times["known_at"]) & (day == times["time"].astype("datetime64[D]"))
+        reject((times["known_at"] < times["time"]) & ~same_day, layout.known_at, "is before the case's time")
+    for field, name in layout.fields.items():
+        if layout.kind(field) == "number":
+            [numbers] = read_numbers(table, [rows.header(name)])
+            labelled = np.array([bool(label_key(cell)) for cell in rows.column(name)])
+            reject(np.isnan(numbers) & labelled, name, "is not a number, as a numeric answer must be")
+            rows.cells[rows.header(name)] = list(map(_number_cell, numbers.tolist(), rows.column(name)))
+    if layout.critical:
+        unclear = [label_key(cell) not in _TRUE | _FALSE for cell in rows.column(layout.critical)]
+        reject(np.array(unclear), layout.critical, "is neither yes nor no")
+    if layout.id:
+        first: dict[str, str] = {}
+        pairs = zip(rows.keys, rows.moments, strict=True)
+        reused = [bool(moment) and first.setdefault(key, moment) != moment for key, moment in pairs]
+        reject(np.array(reused), layout.id, "is also the id of an earlier, different case")
+    table.keep(~invalid)
+    kept = np.flatnonzero(~invalid).tolist()
+    cells = {name: [cells[i] for i in kept] if invalid.any() else cells for name, cells in rows.cells.items()}
+    return Rows(table, layout, cells)
+
+
+def digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=8).hexdigest()
+
+
+def _normal(text: str) -> str:
+    """Case, spacing, quotes and the punctuation after a word go. That inside 1.5 or a != b stays.
+
+    Cases' ids are made from this, and their splits are stored under those ids: it must not change.
+    """
+    if text.isascii():
+        plain = text.lower().replace("'", "").replace('"', "")
+    else:
+        plain = unicodedata.normalize("NFC", text).casefold().translate(_PLAIN)
+    return " ".join(filter(None, [word.rstrip(_STOPS) for word in plain.split()])) or text.strip()
+
+
+def _time_cells(times: np.typing.NDArray[np.datetime64]) -> list[str]:
+    distinct, which = np.unique(times, return_inverse=True)
+    whole = (distinct == distinct.astype("datetime64[s]")).tolist()
+    seconds = np.datetime_as_string(distinct, "s").tolist()
+    cells = [
+        f"{text}Z" if exact else "" if text == "NaT" else iso(time)
+        for time, text, exact in zip(distinct, seconds, whole, strict=True)
+    ]
+    return [cells[index] for index in which.tolist()]
+
+
+def _number_cell(number: float, cell: str) -> str:
+    if number != number:
+        return ""
+    # A float would round a long whole number.
+    exact = abs(number) >= 2**53 and cell.strip().lstrip("-").isdigit()
+    return cell.strip() if exact else np.format_float_positional(number + 0.0, trim="-")
