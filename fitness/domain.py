@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from fitness.answers import AnswerFormat
 from fitness.base import Case, Fitness, Source
+from fitness.errors import InputError
 from fitness.parameters import Parameter
 
 if TYPE_CHECKING:
@@ -116,3 +118,11 @@ class Domain(ABC):
     @abstractmethod
     def load(self, path: Path, settings: Settings, resolve: Resolve) -> Dataset | Timeline:
         """Read a module's data, which its owner may have edited."""
+
+    def pull(self, target: Path, settings: Settings) -> Summary:
+        """Append what is new at the data's origin."""
+        raise InputError("This module's fitness has nowhere to pull from: add rows with `evolve add`.")
+
+    def alter_after(self, path: Path, target: Path, time: datetime, rng: random.Random) -> None:
+        """Copy the data with everything that became known after `time` changed, for the audit."""
+        raise InputError("This module's fitness has no facts over time, so there is nothing to audit.")
