@@ -21,14 +21,21 @@ _WORD = re.compile(
 )
 _CLAUSE = re.compile(r"[\n,;:!?()\u2013\u2014\u3002]|\.(?!\d)|\*\*| - ")
 _DECORATION = " \t\r\n*_`\"'.!\u2018\u2019\u201c\u201d"
-_ANSWER_KEYS = ("answer", "label", "category", "class", "classification", "intent", "vote", "decision")
-_ANSWER_KEYS += ("action", "signal", "verdict", "result", "prediction", "sentiment", "rating", "output")
+_ANSWER_KEYS = (
+    *("answer", "label", "category", "class", "classification", "intent", "vote", "decision"),
+    *("action", "signal", "verdict", "result", "prediction", "sentiment", "rating", "output"),
+)
 _CUE = re.compile(rf"\b(?:{'|'.join(_ANSWER_KEYS)})[*_\"' ]{{0,4}}(?:is\b:?|[:=])", re.IGNORECASE)
 _TAG = re.compile(r"</?[a-z_]{2,20}>")
 _NEGATIONS = {"not", "no", "non", "never", "neither", "nor", "t", "than", "cannot"}
 _FILLERS = {"a", "an", "the", "about", "really", "maybe", "perhaps", "possibly", "be"}
 _ORDINARY = {("a",), ("i",), ("no",)}
 _TRUTHS = ({"yes", "true", "1", "y"}, {"no", "false", "0", "n"})
+
+_OBJECT = re.compile(r'\{\s*+"')
+_DECODER = json.JSONDecoder(strict=False)
+_CONSTANT = re.compile(r"(?<=['\"]): ?(true|false|null)(?=\s*[,}])")
+_PYTHON = {"true": ":True", "false": ":False", "null": ":None"}
 
 _NUMBER = r"(?:(?<![\w)])-[$€£]?)?(?:\d{1,3}(?:,\d{3}(?!\d))+|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?"
 _NUMBER += r"(?:[eE][-+]?\d{1,2}(?!\d)|/\d+)?"
@@ -84,12 +91,6 @@ def objects(text: str) -> list[dict[str, Any]]:
             item = ast.literal_eval(_CONSTANT.sub(lambda match: _PYTHON[match[1]], span))
             found = [json.loads(json.dumps(item))] if isinstance(item, dict) else []
     return found
-
-
-_OBJECT = re.compile(r'\{\s*+"')
-_DECODER = json.JSONDecoder(strict=False)
-_CONSTANT = re.compile(r"(?<=['\"]): ?(true|false|null)(?=\s*[,}])")
-_PYTHON = {"true": ":True", "false": ":False", "null": ":None"}
 
 
 class Labels:

@@ -37,7 +37,7 @@ def read_table(
         if isinstance(source, Path | str):
             table = _read_file(Path(source), options, known)
         else:
-            table = _from_frame(name, source, options)
+            table = _from_frame(name, source, options, known)
     except InputError as error:
         if not saved:
             raise
@@ -85,7 +85,7 @@ def _read_file(path: Path, options: ReadOptions, known: Known) -> Table:
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         return _read_workbook(name, data, options, known)
     if data.startswith((b"PAR1", b"ARROW1")):
-        return _read_arrow(name, data, options)
+        return _read_arrow(name, data, options, known)
     if suffixes & {".xlsx", ".parquet", ".feather"} and b"\0" in data[:1000]:
         raise InputError(f"{name} is damaged, or is not what its name says. Export it again.")
     return _read_text(name, data, options, known)
@@ -162,7 +162,7 @@ def _read_workbook(name: str, data: bytes, options: ReadOptions, known: Known) -
     return table
 
 
-def _read_arrow(name: str, data: bytes, options: ReadOptions) -> Table:
+def _read_arrow(name: str, data: bytes, options: ReadOptions, known: Known) -> Table:
     if data.startswith(b"PAR1"):
         import pyarrow.parquet as pq
 
@@ -179,17 +179,18 @@ def _read_arrow(name: str, data: bytes, options: ReadOptions) -> Table:
         limits.check_shape(name, rows, len(schema))
         limits.check(name, size, limits.BYTES, "bytes unpacked")
     return _from_frame(
-        name, pa.Table.from_batches(kept, schema).to_pandas(integer_object_nulls=True), options
+        name, pa.Table.from_batches(kept, schema).to_pandas(integer_object_nulls=True), options, known
     )
 
 
-def _from_frame(name: str, frame: pd.DataFrame, options: ReadOptions) -> Table:
+def _from_frame(name: str, frame: pd.DataFrame, options: ReadOptions, known: Known) -> Table:
     import pandas as pd
 
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"Expected a path or a pandas DataFrame, not a {type(frame).__name__}.")
     limits.check_shape(name, *frame.shape)
-    header = [key[0] if isinstance(key, tuple) else key for key in frame.columns]
+    levels = [list(frame.columns.get_level_values(level)) for level in range(frame.columns.nlevels)]
+    header = max(levels, key=lambda keys: sum(known(str(key)) for key in keys))
     series = [frame.iloc[:, position] for position in range(frame.shape[1])]
     headed = not all(isinstance(key, int) for key in header)
     for level, key in enumerate(frame.index.names):

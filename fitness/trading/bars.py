@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import uuid
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -93,16 +91,13 @@ def save_bars(bars: Bars, path: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    from fitness.files import replacing
+
     columns = {"time": pa.array(bars.time, pa.timestamp("ns", "UTC"))}
     columns |= {name: pa.array(getattr(bars, name)) for name in VALUES}
     metadata = {"evolve.format": str(FORMAT), "evolve.step_seconds": repr(bars.step.total_seconds())}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
+    with replacing(path) as draft:
         pq.write_table(pa.table(columns, metadata=metadata), draft)
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def load_bars(path: Path) -> Bars:
