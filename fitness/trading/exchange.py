@@ -15,6 +15,7 @@ from fitness.domain import ReadOptions, Summary
 from fitness.errors import InputError
 from fitness.trading.bars import VALUES, Bars, load_bars
 from fitness.trading.clock import show_span
+from fitness.trading.exports import add_bars
 from fitness.trading.settings import TradingSettings
 
 PAGE = 1000
@@ -61,14 +62,13 @@ def pull(target: Path, settings: TradingSettings) -> Summary:
         exchange.session.close()
     summary = _store(bars, rows, target)
     if failure:
-        raise ConnectionError(
-            f"{exchange.id} failed ({failure}). Kept {len(rows):,} new bars; pull again later."
-        )
+        added = summary.facts["added"]
+        raise ConnectionError(f"{exchange.id} failed ({failure}). Kept {added:,} new bars; pull again later.")
     return summary
 
 
 def _pages(exchange: Any, symbol: str, bars: Bars) -> Iterator[list[list[float]]]:
-    """The closed bars after the module's last, as ccxt's rows: milliseconds, then `VALUES`."""
+    """The closed bars from the module's last on, as ccxt's rows: milliseconds, then `VALUES`."""
     step, latest = bars.step // MILLISECOND, int(bars.time.view(np.int64)[-1]) // 1_000_000
     frames = {exchange.parse_timeframe(name) * 1000: name for name in exchange.timeframes or ()}
     if step not in frames or not exchange.has.get("fetchOHLCV"):
@@ -79,24 +79,25 @@ def _pages(exchange: Any, symbol: str, bars: Bars) -> Iterator[list[list[float]]
     now = exchange.milliseconds()
     if exchange.has.get("fetchTime"):
         now = min(now, _patiently(exchange, exchange.fetch_time) or now)
-    joint = latest
-    while latest + 2 * step <= now:
-        page = _patiently(exchange, exchange.fetch_ohlcv, symbol, frames[step], latest, PAGE)
-        if page and (page[0][0] - joint) % min(step, DAY):
-            raise InputError(
-                f"{exchange.id}'s bars open at other times than the module's. Check the time zone of the "
-                "module's file, and add it to a new module with --timezone."
-            )
-        if page and page[0][0] == joint and abs(page[0][1] / bars.open[-1] - 1) > SAME_MARKET:
-            raise InputError(
-                f"The module's last bar opens at {bars.open[-1]:g}, but at {page[0][1]:g} for {symbol} on "
-                f"{exchange.id}. Check symbol in module.toml."
-            )
-        new = [row[:6] for row in page if latest < row[0] <= now - step]
-        if not new:
-            return
+    page = _patiently(exchange, exchange.fetch_ohlcv, symbol, frames[step], latest, PAGE)
+    if page and (page[0][0] - latest) % min(step, DAY):
+        raise InputError(
+            f"{exchange.id}'s bars open at other times than the module's. Check the time zone of the "
+            "module's file, and add it to a new module with --timezone."
+        )
+    if page and page[0][0] == latest and abs(page[0][1] / bars.open[-1] - 1) > SAME_MARKET:
+        raise InputError(
+            f"The module's last bar opens at {bars.open[-1]:g}, but at {page[0][1]:g} for {symbol} on "
+            f"{exchange.id}. Check symbol in module.toml."
+        )
+    # The module's last bar is taken again, since an export may have caught it still forming.
+    since = latest
+    while new := [row[:6] for row in page if since <= row[0] <= now - step]:
         yield new
-        latest = new[-1][0]
+        since = new[-1][0] + step
+        if since > now - step:
+            return
+        page = _patiently(exchange, exchange.fetch_ohlcv, symbol, frames[step], since, PAGE)
 
 
 def _patiently(exchange: Any, request: Callable[..., Any], *arguments: object) -> Any:
@@ -117,11 +118,11 @@ def _patiently(exchange: Any, request: Callable[..., Any], *arguments: object) -
 
 def _store(bars: Bars, rows: list[list[float]], target: Path) -> Summary:
     """Through the reader of files, so that an exchange's bars get the same checks and the same report."""
-    from fitness.trading.exports import add_bars
-
     new = pd.DataFrame(rows, columns=["time", *VALUES], dtype=float)
     new.index = pd.to_datetime(new.pop("time").astype("int64"), unit="ms", utc=True)
-    return add_bars(pd.concat([bars.to_frame(), new]), target, ReadOptions())
+    # Some known bars come along, since a few new ones may not show how long a bar is.
+    frame = pd.concat([bars[-PAGE:].to_frame(), new])
+    return add_bars(frame[~frame.index.duplicated(keep="last")], target, ReadOptions())
 
 
 def _pointed_at(address: str, urls: Any) -> Any:
