@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -15,13 +14,13 @@ Tokens = tuple[int, ...]
 Turns = tuple[tuple[str, str], ...]
 
 # Unicode's noncharacters, which are reserved for a program's own use.
-_BREAK = "\ufdd0"  # put inside a control token's spelling, so that it is not recognised
+_BREAK = "\ufdd0"  # cuts a control token's spelling in two, to be tokenised apart
 _CASE = "\ufdd1"  # stands for the text that differs between requests
 
 # Enough of a prompt's end to tell how a choice is tokenised after it.
 _TAIL = 64
-# Some templates print today's date, which would change replies that the journal holds for equal.
-_TODAY = datetime(2025, 1, 1)
+# Llama's templates print today's date unless given one, and equal requests must give equal replies.
+_DATE = "26 Jul 2024"
 
 
 class Unfit(Exception):
@@ -59,10 +58,15 @@ def marked_turns(request: Request) -> Turns:
 class Chat:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
-        added = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
-        controls = sorted(added | set(tokenizer.all_special_tokens), key=len, reverse=True)
-        spelling = "|".join(map(re.escape, controls)) or "(?!)"
-        self._control = re.compile(f"({spelling})")
+        # Some models mark turns with added tokens that are not flagged as special.
+        template = tokenizer.get_chat_template()
+        controls = set(tokenizer.all_special_tokens) | {
+            token.content
+            for token in tokenizer.added_tokens_decoder.values()
+            if token.special or (token.content.strip() and token.content in template)
+        }
+        spelling = "|".join(map(re.escape, sorted(controls, key=len, reverse=True))) or "(?!)"
+        self._control = re.compile(spelling)
         self._control_start = re.compile(f"(?={spelling}).", re.DOTALL)
         self._marked = lru_cache(maxsize=64)(self._encode_marked)
         self._choices = lru_cache(maxsize=64)(self._encode_choices)
@@ -107,8 +111,8 @@ class Chat:
 
         A prefill that ends in a space is the usual cause: the model knows " card", not " " and "card".
         """
-        alone = self._plain(tail)
-        joined = [self._plain(tail + _valid(choice)) for choice in choices]
+        alone = self._encode(tail)
+        joined = [self._encode(self._escape(tail + choice)) for choice in choices]
         kept = common_length(alone, *joined)
         return len(alone) - kept, tuple(tokens[kept:] for tokens in joined)
 
@@ -125,7 +129,7 @@ class Chat:
                 tokenize=False,
                 add_generation_prompt=reply,
                 enable_thinking=False,
-                strftime_now=_TODAY.strftime,
+                date_string=_DATE,
             )
         except TemplateError as error:
             raise Unfit(f"The model's chat template refuses these messages: {error}") from error
@@ -139,25 +143,13 @@ class Chat:
             return False
 
     def _escape(self, text: str) -> str:
-        return self._control_start.sub(rf"\g<0>{_BREAK}", _valid(text))
+        """transformers' own `sanitize_control_tokens` would leave out the prefill and the choices."""
+        valid = text.encode(errors="replace").decode()  # tokenizers raise on lone surrogates
+        return self._control_start.sub(rf"\g<0>{_BREAK}", valid)
 
     def _encode(self, text: str) -> Tokens:
-        if _BREAK not in text:
-            return self._tokenize(text, controls=True)
-        tokens: list[int] = []
-        for i, piece in enumerate(self._control.split(text)):
-            tokens += [self._tokenizer.convert_tokens_to_ids(piece)] if i % 2 else self._plain(piece)
-        return tuple(tokens)
-
-    def _plain(self, text: str) -> Tokens:
-        return self._tokenize(text.replace(_BREAK, ""), controls=False)
-
-    def _tokenize(self, text: str, *, controls: bool) -> Tokens:
-        return tuple(
-            self._tokenizer.encode(
-                text, add_special_tokens=False, split_special_tokens=not controls, verbose=False
-            )
-        )
+        pieces = self._tokenizer(text.split(_BREAK), add_special_tokens=False, verbose=False)["input_ids"]
+        return tuple(token for piece in pieces for token in piece)
 
 
 def _without_system(turns: Turns) -> Turns:
@@ -168,8 +160,3 @@ def _without_system(turns: Turns) -> Turns:
             text = f"{folded.pop()[1]}\n\n{text}"
         folded.append((role, text))
     return tuple(folded)
-
-
-def _valid(text: str) -> str:
-    """Tokenizers raise on lone surrogates."""
-    return text.encode(errors="replace").decode()

@@ -35,24 +35,31 @@ def _folder_revision(folder: Path) -> str:
 
 
 def _hub_revision(name: str) -> str:
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    import httpx2
+    import huggingface_hub as hub
+    from huggingface_hub import errors
 
+    unreachable = RunError(
+        f"{name} is not downloaded, and Hugging Face cannot be reached: "
+        "check the network, or name a folder that holds the model."
+    )
     try:
-        config = try_to_load_from_cache(name, "config.json")
+        config = hub.try_to_load_from_cache(name, "config.json")
         if not isinstance(config, str):
-            config = hf_hub_download(name, "config.json")
+            # Fails at once, where the download would first retry for half a minute.
+            hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"))
+            config = hub.hf_hub_download(name, "config.json")
     except errors.HFValidationError as error:
         raise InputError(
             f"{name!r} is neither a folder nor a Hugging Face name such as owner/model: check its spelling."
         ) from error
-    except errors.LocalEntryNotFoundError as error:
-        raise RunError(
-            f"{name} is not downloaded, and Hugging Face cannot be reached: "
-            "check the network, or name a folder that holds the model."
-        ) from error
     except errors.HfHubHTTPError as error:
+        if error.response.status_code not in (401, 403, 404):
+            raise unreachable from error
         raise InputError(
             f"Hugging Face does not serve a transformers model named {name} "
             f"(HTTP {error.response.status_code}): check its spelling, or set HF_TOKEN if it is gated."
         ) from error
+    except (httpx2.HTTPError, errors.OfflineModeIsEnabled, errors.LocalEntryNotFoundError) as error:
+        raise unreachable from error
     return Path(config).parent.name

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging import CRITICAL
 from typing import Any
 
 import httpx2
@@ -40,7 +41,7 @@ def load(checkpoint: Checkpoint, device: torch.device) -> tuple[Any, Any]:
 @contextmanager
 def quiet() -> Iterator[None]:
     verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.CRITICAL)
+    logging.set_verbosity(CRITICAL)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -69,8 +70,7 @@ def _read(checkpoint: Checkpoint, device: torch.device, *, download: bool) -> tu
         tokenizer: Any = AutoTokenizer.from_pretrained(name, **options)
         if not tokenizer.chat_template:
             raise InputError(f"{name} has no chat template: choose an instruct or chat model.")
-        model: Any
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             name, dtype=dtype, output_loading_info=True, **options
         )
     except InputError:
@@ -83,6 +83,7 @@ def _read(checkpoint: Checkpoint, device: torch.device, *, download: bool) -> tu
             f"Cannot load {name} ({cause}): "
             "choose a complete chat model that transformers supports without remote code."
         ) from error
+    model, report = loaded
     # transformers would fill these with random numbers.
     if missing := report["missing_keys"]:
         raise InputError(f"{name} lacks weights such as {min(missing)}: choose a complete chat model.")

@@ -107,17 +107,20 @@ class _Layer(DynamicLayer):
     """Writes in place, where transformers' own layer copies all that it holds at every pass."""
 
     def __init__(self, capacity: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._capacity = capacity
         self.buffers: list[Tensor] = []
         self.length = 0
 
-    def update(self, keys: Tensor, values: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    def update(
+        self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
+        added = key_states, value_states
         if not self.buffers:
-            self.buffers = [x.new_empty(1, x.shape[1], self._capacity, x.shape[3]) for x in (keys, values)]
-        start, self.length = self.length, self.length + keys.shape[2]
-        self.buffers[0][:, :, start : self.length] = keys
-        self.buffers[1][:, :, start : self.length] = values
+            self.buffers = [x.new_empty(1, x.shape[1], self._capacity, x.shape[3]) for x in added]
+        start, self.length = self.length, self.length + key_states.shape[2]
+        for buffer, states in zip(self.buffers, added, strict=True):
+            buffer[:, :, start : self.length] = states
         return self.buffers[0][:, :, : self.length], self.buffers[1][:, :, : self.length]
 
     def get_seq_length(self) -> int:
