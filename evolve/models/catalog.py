@@ -22,12 +22,12 @@ _HOSTED = {
 def open_model(spec: ModelSpec, env: Mapping[str, str]) -> Model:
     """The model that `spec` names. Its key comes from `env` and from nowhere else."""
     _check_name(spec)
-    model: Model
     if spec.provider == "local":
-        model = import_module("evolve.models.local").LocalModel(spec)
-    else:
-        module, name = _HOSTED[spec.provider]
-        model = getattr(import_module(f"evolve.models.providers.{module}"), name)(spec, env)
+        from evolve.models.local import LocalModel
+
+        return LocalModel(spec)
+    module, name = _HOSTED[spec.provider]
+    model: Model = getattr(import_module(f"evolve.models.providers.{module}"), name)(spec, env)
     return model
 
 

@@ -21,7 +21,6 @@ from tests.servers.wire import (
 class Anthropic(Wire):
     base = ""
     model = "claude-sonnet-5-5"
-    key_header = "x-api-key"
 
     def __init__(self, *args) -> None:
         super().__init__(*args)
@@ -77,7 +76,7 @@ class Anthropic(Wire):
 
     def error(self, name: str, message: str) -> Response:
         status, kind, text = {
-            "key": (401, "authentication_error", f"invalid x-api-key {message}"),
+            "key": (401, "authentication_error", f"Invalid key {message}"),
             "model": (404, "not_found_error", f"model: {message}"),
             "path": (404, "not_found_error", "Not found"),
             "credit": (400, "invalid_request_error", "Your credit balance is too low to access the API."),

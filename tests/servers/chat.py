@@ -84,7 +84,7 @@ class XAI(Compatible):
         )
         prompt = super().parse(body, path)
         prompt.bounds_reasoning = False
-        prompt.reasons = body.get("reasoning_effort") != "none"
+        prompt.reasons = body.get("reasoning_effort") != "none" and "non-reasoning" not in body["model"]
         return prompt
 
     def usage(self, completion: Completion) -> dict:

@@ -105,7 +105,7 @@ def _show(batch: Batch) -> dict:
     state = "RUNNING" if not batch.ended else "CANCELLED" if batch.cancelled else "SUCCEEDED"
     stats = {"requestCount": str(len(batch.items)), "successfulRequestCount": str(batch.succeeded)}
     metadata = {"displayName": batch.label, "state": f"BATCH_STATE_{state}", "batchStats": stats}
-    # The harder case for a client: a cancelled batch gives nothing back, though its finished items are billed.
+    # The harder case for a client: a cancelled batch gives nothing back, yet bills what it finished.
     if state == "SUCCEEDED":
         rows = [{"metadata": {"key": key}, **_result(outcome)} for key, outcome in batch.outcomes.items()]
         metadata["output"] = {"inlinedResponses": {"inlinedResponses": rows}}

@@ -11,7 +11,10 @@ from tests.servers.wire import Call, Prompt, Response, blocks_text, marked_prefi
 
 class OpenAI(Compatible):
     model = "gpt-6.1-terra"
-    fields = "model messages max_completion_tokens temperature seed reasoning_effort service_tier prompt_cache_options"
+    fields = (
+        "model messages max_completion_tokens temperature seed reasoning_effort service_tier "
+        "prompt_cache_options"
+    )
 
     def __init__(self, *args) -> None:
         super().__init__(*args)

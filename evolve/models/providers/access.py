@@ -18,7 +18,7 @@ class Service(NamedTuple):
 
 
 SERVICES = {
-    "anthropic": Service("https://api.anthropic.com", "anthropic.com", ("ANTHROPIC_API_KEY",), "x-api-key"),
+    "anthropic": Service("https://api.anthropic.com", "anthropic.com", ("ANTHROPIC_API_KEY",)),
     "openai": Service("https://api.openai.com/v1", "openai.com", ("OPENAI_API_KEY",)),
     "google": Service(
         "https://generativelanguage.googleapis.com",

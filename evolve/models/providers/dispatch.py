@@ -30,6 +30,8 @@ class Line:
         self.spec, self.access, self.connections = spec, access, connections
         self.throttle = Throttle(spec.concurrency, spec.backoff)
         self.workers = Workers()
+        self.understood = False
+        """Whether the server has ever answered as this provider would."""
         self.batch_margins: dict[float, float] = {}
         """For each deadline, how long before it batches give way to ordinary calls."""
 
@@ -50,7 +52,7 @@ class Line:
         unheard = not self.connections.reached and (
             failures >= OUTAGE or (fault.kind is Kind.UNREACHABLE and silent >= min(1, self.spec.patience))
         )
-        strange = fault.kind is Kind.GARBLED and failures >= OUTAGE and self.throttle.answered_at < 0
+        strange = fault.kind is Kind.GARBLED and failures >= OUTAGE and not self.understood
         if not fault.passing or unheard or strange:
             return fault.error(self.spec.model, self.access)
         if silent + fault.wait >= self.spec.patience:
@@ -157,7 +159,7 @@ class Dispatch:
         """A socket's timeout starts again with each byte, so a server that trickles would never trip it."""
         now, timeout = time.monotonic(), self._line.spec.timeout
         for attempt in list(self._flying):
-            if now > min(attempt.sent_at + timeout + 1, deadline + _GRACE):
+            if now > min(attempt.sent_at + timeout, deadline + _GRACE):
                 self._land(attempt, Fault(Kind.LOST, "timed out"))
 
     def _land(self, attempt: _Attempt, outcome: Reply | BaseException) -> None:
@@ -179,6 +181,7 @@ class Dispatch:
         self._meter.settle(index, reply)
         self._replies[index] = reply
         self._in_a_row = 0
+        self._line.understood = True
         self._throttle.answered()
 
     def _fail(self, index: int, fault: Fault) -> None:
@@ -188,7 +191,7 @@ class Dispatch:
             return self._settle(index, Reply(fault.detail, "failed"))
         self._in_a_row += 1
         # An unexplained rejection is this request's own if it recurs while the model answers others.
-        alone = fault.kind is Kind.REJECTED and self._throttle.answered_at > 0
+        alone = fault.kind is Kind.REJECTED and self._line.understood
         if alone and index in self._rejected and self._in_a_row < OUTAGE:
             self._meter.settle(index, reply := Reply(fault.detail, "failed"))
             self._replies[index] = reply

@@ -81,7 +81,7 @@ class Fault(Exception):
 
 
 _CREDIT = re.compile(
-    r"insufficient[_ ](quota|balance|credit|funds)|credit balance|billing_error|billing_hard_limit"
+    r"insufficient[_ ](quota|balance|credit)|credit balance|billing_error|billing_hard_limit"
     r"|(spend|spending|api usage) (limit|cap)|credits are depleted|(available|any) credits|enable billing"
     r"|limit: 0\b"
 )
@@ -91,7 +91,7 @@ _MODEL = re.compile(
     r"|model \S+ (does not exist|not found|is not supported)"
 )
 _TOO_LONG = re.compile(
-    r"too long|too large|context[_ ](length|window|size)|maximum (prompt|model) length"
+    r"too long|context[_ ](length|window|size)|maximum (prompt|model) length"
     r"|exceeds the maximum number of tokens|string_above_max_length"
 )
 _FILTERED = re.compile(

@@ -28,7 +28,7 @@ class GPT(ChatModel):
 
     def body(self, request: Request) -> Json:
         # A project may default to a dearer tier than the one that the prices are for.
-        body = super().body(request) | {"service_tier": "default"}
+        body: Json = super().body(request) | {"service_tier": "default"}
         if self.traits.cache_marks:
             # Left to itself, the service also writes each case to the cache, and charges for that.
             body["prompt_cache_options"] = {"mode": "explicit"}

@@ -47,7 +47,7 @@ class Desk:
                     if found:
                         raise RunError(
                             f"{self._line.spec.model} did not confirm a batch, and several could be ours "
-                            f"({', '.join(sorted(found))}). Cancel it in the provider's console, and run again."
+                            f"({', '.join(sorted(found))}). Cancel it by hand, and run again."
                         ) from None
                 self.in_doubt = False
                 raise
@@ -63,7 +63,12 @@ class Desk:
                     return Results(billed=self._api.most_items)
                 raise
 
-        return self._retry(fetch)
+        # A download that broke off between two lines looks whole, and its rest would be paid for again.
+        for _ in range(_LOOKS):
+            results = self._retry(fetch)
+            if results is None or len(results.answers) >= results.billed:
+                break
+        return results
 
     def cancel(self, batch_id: str) -> None:
         def ask() -> None:
@@ -83,12 +88,13 @@ class Desk:
 
     def _once(self, action: Callable[[Any], T]) -> T:
         try:
-            return self._line.connections.call(action)
+            result = self._line.connections.call(action)
         except InputError:
             raise
         except (ValueError, LookupError, TypeError, AttributeError):
-            pass
-        raise Fault(Kind.GARBLED, "unreadable reply about a batch")
+            raise Fault(Kind.GARBLED, "unreadable reply about a batch") from None
+        self._line.understood = True
+        return result
 
     def _retry(self, attempt: Callable[[], T]) -> T:
         line, started = self._line, time.monotonic()
