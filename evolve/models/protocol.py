@@ -152,6 +152,8 @@ class Model(ABC):
     capabilities: Capabilities
     priced: bool = True
     """False where the price is unknown, so that `cost` is 0 and a dollar cap cannot hold."""
+    reasoning: int = 0
+    """A guess at the hidden tokens in a typical reply, for estimates made before the first one."""
     batch: bool = False
     """Whether requests go to a batch API, where few large rounds are better than many small ones."""
 

@@ -1,0 +1,136 @@
+"""Creating a module from a user's file, or merging new rows into one."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import tomlkit
+
+from evolve import data, sections, storage
+from evolve.errors import InputError
+from evolve.gate import splits
+from evolve.workspace.folder import Workspace, check_name
+from evolve.workspace.module import SETTINGS_FILE, Module, domain
+from fitness.domain import Dataset, ReadOptions, Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_HINTS = """
+# frozen = ["Legal"]  # sections of the prompt that never change
+# sources = []        # context for each case
+
+# [parameters]
+# max_demos = { low = 0, high = 24 }
+
+# [gate]
+# risk = 0.05  # the chance of ever promoting by luck on the same cases
+# tests = 10   # how many tries share that risk
+"""
+
+
+@dataclass(frozen=True)
+class Added:
+    module: str
+    created: bool
+    summary: Summary
+    splits: dict[str, int]
+    """Empty for bars, whose cases depend on the budget."""
+    notes: list[str]
+
+
+def add(
+    workspace: Workspace,
+    name: str,
+    source: "Path | pd.DataFrame",
+    options: ReadOptions,
+    *,
+    fitness: str | None = None,
+    prompt: str | None = None,
+) -> Added:
+    folder = workspace.root / "datasets" / check_name(name, "module")
+    if prompt is not None and not prompt.strip():
+        raise InputError("The prompt is empty: give some text, or leave it out for a plain default.")
+    with workspace.lock(f"{name}.add"):
+        created = not (folder / SETTINGS_FILE).exists()
+        if created:
+            summary = _create(folder, source, options, fitness or "labels", prompt)
+        else:
+            summary = _merge(workspace.module(name), source, options, fitness, prompt)
+    module = workspace.module(name)
+    loaded = data.load(workspace, module)
+    if not isinstance(loaded, Dataset):
+        return Added(name, created, summary, {}, [])
+    sizes = splits.gather(loaded.cases, data.place(workspace, module, loaded, store=True)).sizes
+    filled = {*loaded.inputs, *module.settings.constants, *module.settings.parameters}
+    notes = [
+        f"Nothing fills {{{{{slot}}}}} yet: give it a value under [constants] in {SETTINGS_FILE}."
+        for slot in sorted(sections.slots(module.prompt) - set(map(sections.key, filled)))
+    ]
+    return Added(name, created, summary, sizes, notes)
+
+
+def pull(workspace: Workspace, name: str) -> Summary:
+    module = workspace.module(name)
+    if module.settings.starter:
+        raise InputError(
+            f"{name} is a starter, whose rows never mix with others: make a module with `evolve add`."
+        )
+    with workspace.lock(f"{name}.add"):
+        return module.domain.pull(module.data, module.settings.of_domain)
+
+
+def _create(
+    folder: Path, source: "Path | pd.DataFrame", options: ReadOptions, fitness: str, prompt: str | None
+) -> Summary:
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} holds files but no {SETTINGS_FILE}: move them, or choose another name.")
+    reader = domain(fitness)
+    prompt = prompt or reader.default_prompt
+    # The module appears whole or not at all.
+    draft = folder.with_name(f".{folder.name}")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    try:
+        summary = reader.add(source, draft / reader.data_file, {}, options)
+        document = tomlkit.document()
+        for key, value in {
+            "format": 1,
+            "fitness": fitness,
+            "prompt": "prompt.md",
+            **summary.settings,
+        }.items():
+            if isinstance(value, dict):
+                fields, value = value, tomlkit.inline_table()
+                value.update(fields)
+            document[key] = value
+        storage.write(draft / "prompt.md", prompt)
+        storage.write(draft / SETTINGS_FILE, tomlkit.dumps(document) + _HINTS)
+        draft.replace(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return summary
+
+
+def _merge(
+    module: Module,
+    source: "Path | pd.DataFrame",
+    options: ReadOptions,
+    fitness: str | None,
+    prompt: str | None,
+) -> Summary:
+    if module.settings.starter:
+        raise InputError(f"{module.name} is a starter, whose rows never mix with yours: choose another name.")
+    if fitness not in (None, module.settings.fitness):
+        raise InputError(
+            f"{module.name}'s fitness is {module.settings.fitness}: choose another name for this."
+        )
+    summary = module.domain.add(source, module.data, module.settings.of_domain, options)
+    if prompt not in (None, module.prompt):
+        path = module.folder / module.settings.prompt
+        storage.write(path.with_name(f"{path.name}.old"), module.prompt)
+        storage.write(path, prompt or "")
+        note = f"The new prompt is a candidate in the next run. The last one is in {path.name}.old."
+        summary = replace(summary, lines=[*summary.lines, note])
+    return summary

@@ -1,0 +1,35 @@
+"""The `evolve` command. Each file here parses and prints, and imports the engine only when it runs."""
+
+import os
+import sys
+
+import typer
+
+from evolve.cli import add, data, decide, evaluate, init, registry, run, ui
+from evolve.cli.output import group, reporting
+
+app = group("Evolves prompts overnight, and ships only those that prove better.")
+app.command()(init.init)
+app.command()(add.add)
+app.command()(run.run)
+app.command("eval")(evaluate.evaluate)
+app.command()(decide.decide)
+app.command()(ui.ui)
+app.add_typer(registry.app, name="registry")
+app.add_typer(data.app, name="data")
+
+
+@app.callback()
+def _root(context: typer.Context) -> None:
+    context.with_resource(reporting())
+
+
+def main() -> None:
+    try:
+        app(prog_name="evolve")
+    except SystemExit as stop:
+        if stop.code == 130:
+            # Other populations' threads may be mid-request. The journal makes leaving at once safe.
+            sys.stdout.flush()
+            os._exit(130)
+        raise

@@ -1,0 +1,33 @@
+from typing import Annotated
+
+import typer
+
+from evolve.cli.options import ModuleName, PopulationName, pairs, target
+from evolve.cli.output import Json, emit, say
+
+
+def decide(
+    module: ModuleName,
+    text: Annotated[str | None, typer.Argument(metavar="[TEXT]")] = None,
+    named: Annotated[
+        list[str] | None, typer.Option("--input", help="NAME=TEXT, for each of several inputs.")
+    ] = None,
+    population: PopulationName = None,
+    json: Json = False,
+) -> None:
+    """Show the seed's and the champion's answers to one text."""
+    from evolve.order import Order
+    from evolve.trial import opinions
+
+    order = Order(*target(module, population))
+    found = opinions(order, text, pairs(named or [], "--input NAME=TEXT"))
+    if json:
+        answers = {opinion.name: opinion.reading.answer if opinion.reading else None for opinion in found}
+        return emit({"module": order.module, "population": order.population, "champion": None, **answers})
+    for opinion in found:
+        name = opinion.name + (f" (version {opinion.version})" if opinion.version else "")
+        if opinion.reading is None:
+            say(f"{name}: unreadable: {opinion.text!r}")
+        else:
+            sure = "" if opinion.reading.confidence is None else f" ({opinion.reading.confidence:.0%})"
+            say(f"{name}: {opinion.reading.answer}{sure}")

@@ -1,0 +1,61 @@
+import textwrap
+from typing import Annotated, Any
+
+import typer
+
+from evolve.cli.options import MaxUsd, ModuleName, PopulationName, VersionName, target
+from evolve.cli.output import Json, emit, figures, say, table, tell
+
+
+def evaluate(
+    module: ModuleName,
+    population: PopulationName = None,
+    version: VersionName = None,
+    cases: Annotated[int, typer.Option(min=1, help="The most cases to ask.")] = 200,
+    max_usd: MaxUsd = None,
+    json: Json = False,
+) -> None:
+    """Score a version outside the holdout, and list its misses."""
+    from evolve import trial
+    from evolve.order import Order
+
+    order = Order(*target(module, population), max_usd=max_usd)
+    if starter := order.module_files.settings.starter:
+        tell(f"{order.module} is a starter: {starter}.")
+    tell(f"Asking {order.population_file.model} about up to {cases:,} cases.")
+    tried = trial.evaluate(order, version, cases)
+    fitness, (low, high) = tried.fitness, tried.interval
+    unreadable = sum(record.status == "unreadable" for record in tried.records)
+    misses: list[dict[str, Any]] = [
+        {
+            "inputs": dict(record.case.inputs),
+            "expected": record.case.outcome,
+            "answer": record.reading.answer if record.reading else None,
+            "text": record.text,
+        }
+        for record in tried.records
+        if record.status != "skipped" and fitness.missed(record)
+    ]
+    if json:
+        counts = {"n": len(tried.records), "unreadable": unreadable, "failed": tried.failed}
+        score = {"metric": fitness.name, "score": tried.score, "low": low, "high": high}
+        about = {"module": order.module, "population": order.population, "version": tried.version}
+        return emit(about | score | counts | {"calls": tried.calls, "usd": tried.usd, "misses": misses})
+    rows = [
+        [
+            textwrap.shorten(str(cell), 90, placeholder="...")
+            for cell in (*shown, " | ".join(miss["inputs"].values()))
+        ]
+        for miss in misses
+        for shown in [(miss["expected"], miss["answer"] or f"unreadable: {miss['text']}")]
+    ]
+    if rows:
+        table(["expected", "answered", "input"], rows)
+        say()
+    figures(tried.review.figures)
+    say(
+        f"{f'Version {tried.version}' if tried.version else 'The seed'}: {fitness.name} {fitness.show(tried.score)} "
+        f"(95% interval {fitness.show(low)} to {fitness.show(high)}) on {len(tried.records):,} cases; "
+        f"{len(misses)} missed, {unreadable} of them unreadable, and {tried.failed} requests failed."
+    )
+    say("Searches see these cases, so an evolved version scores higher here than on new ones.")

@@ -1,0 +1,96 @@
+"""Flags that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from evolve.errors import InputError
+
+if TYPE_CHECKING:
+    from evolve.workspace.folder import Workspace
+
+ModuleName = Annotated[str, typer.Argument(metavar="MODULE")]
+PopulationName = Annotated[
+    str | None, typer.Option("--population", help="Needed where several populations have a champion.")
+]
+VersionName = Annotated[str | None, typer.Option("--version", help="A number, `champion` or `challenger`.")]
+MaxUsd = Annotated[float | None, typer.Option(help="The dollar cap, in place of the population's.")]
+
+_READING: dict[str, tuple[Any, Any, str]] = {
+    "inputs": (list[str] | None, None, "The columns that the model sees; repeat it, or use commas."),
+    "label": (str | None, None, "The column with the right answer."),
+    "answer": (list[str] | None, None, "FIELD=COLUMN, for each scored field of a JSON answer."),
+    "metric": (str | None, None, "accuracy, macro_f1, exact, numeric, judge or file.py:function."),
+    "time": (str | None, None, "The column with each row's time."),
+    "group": (str | None, None, "The column whose equal values keep rows in one split."),
+    "critical": (str | None, None, "The column that marks cases a champion must never get wrong."),
+    "id": (str | None, None, "The column that identifies a row."),
+    "dates": (Literal["day-first", "month-first"] | None, None, "How to read 01/02/2024."),
+    "decimal": (Literal["point", "comma"] | None, None, "How to read 1.234."),
+    "timezone": (str | None, None, "The zone of times that name none. UTC by default."),
+    "encoding": (str | None, None, "The file's text encoding."),
+    "sheet": (str | None, None, "The workbook's sheet."),
+    "drop_invalid": (bool, False, "Leave out impossible rows, and count them."),
+}
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags that describe a file, and pass them on as the command's `options`."""
+
+    @functools.wraps(command)
+    def wrapper(**flags: Any) -> None:
+        from fitness.domain import ReadOptions
+
+        given = {name: flags.pop(name) for name in _READING}
+        given["inputs"] = tuple(_items(given["inputs"]))
+        given["answer"] = pairs(_items(given["answer"]), "--answer FIELD=COLUMN")
+        command(**flags, options=ReadOptions(**given))
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=default,
+            annotation=Annotated[kind, typer.Option(f"--{name.replace('_', '-')}", help=about)],
+        )
+        for name, (kind, default, about) in _READING.items()
+    ]
+    wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+    return wrapper
+
+
+def pairs(items: list[str], form: str) -> dict[str, str]:
+    for item in items:
+        if "=" not in item:
+            raise InputError(f"{item!r} has no '=': write it as {form}.")
+    return {name.strip(): value for name, _, value in (item.partition("=") for item in items)}
+
+
+def target(name: str, population: str | None) -> "tuple[Workspace, str, str]":
+    """The module and population that `tickets`, `tickets.local` or `tickets --population local` means."""
+    from evolve.tracking.registry import entries
+    from evolve.tracking.store import Store
+    from evolve.workspace.folder import Workspace, check_name
+
+    workspace = Workspace.find()
+    module, _, named = name.partition(".")
+    found = [population or named] if population or named else None
+    found = found or [owner for registered, owner in entries(Store(workspace)) if registered == module]
+    if not found:
+        workspace.module(module)
+        known = workspace.populations()
+        found = ["local"] if "local" in known else known
+    if len(found) != 1:
+        raise InputError(
+            f"Say which population is meant, with --population: {', '.join(found) or 'none exists'}."
+        )
+    return workspace, check_name(module, "module"), check_name(found[0], "population")
+
+
+def _items(values: list[str] | None) -> list[str]:
+    return [item.strip() for value in values or () for item in value.split(",") if item.strip()]

@@ -1,0 +1,71 @@
+"""A bar for each run on a terminal, and a line for each generation in a log."""
+
+import sys
+from collections.abc import Iterable
+
+from rich import progress
+from rich.console import Console, RenderableType
+
+from evolve.cli.output import tell
+from evolve.gate.gate import Gate
+from evolve.job import Job
+from evolve.models.budget import Budget
+from evolve.order import Order, Watcher
+from evolve.result import Step
+
+
+class Bars(progress.Progress):
+    def __init__(self) -> None:
+        self.budgets: dict[progress.TaskID, Budget] = {}
+        super().__init__(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TextColumn("calls  {task.fields[best]}", markup=False),
+            progress.TimeRemainingColumn(compact=True),
+            "left",
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            speed_estimate_period=300,
+            disable=not sys.stderr.isatty(),
+        )
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        # The bars read the budgets as they draw, so a call costs the engine nothing here.
+        for task, budget in list(self.budgets.items()):
+            self.update(task, completed=budget.progress)
+        return super().get_renderables()
+
+
+class Terminal(Watcher):
+    def __init__(self, bars: Bars, order: Order) -> None:
+        self._bars, self._name, self._model = (
+            bars,
+            f"{order.module}.{order.population}",
+            order.population_file.model,
+        )
+        self._prefix = f"{self._name}: " if order.compare else ""
+
+    def note(self, text: str) -> None:
+        tell(self._prefix + text)
+
+    def begin(self, job: Job, gate: Gate, budget: Budget) -> None:
+        self._fitness, plan = job.dataset.fitness, job.plan()
+        cap = "" if job.purse.limits.usd is None else f" and ${budget.max_usd:.2f}"
+        tell(
+            f"{self._name}: {self._model}, up to {budget.max_calls:,} calls{cap}; {plan.gate_calls:,} are the gate's."
+        )
+        for line in (*job.notes(), gate.reach()):
+            self.note(line)
+        self._task = self._bars.add_task(self._name, total=plan.calls, best="")
+        self._bars.budgets[self._task] = budget
+
+    def generation(self, step: Step) -> None:
+        best = f"best {self._fitness.show(step.best_score)}" + (f"  ${step.usd:.2f}" if step.usd else "")
+        self._bars.update(self._task, best=best)
+        if self._bars.disable:
+            self.note(f"generation {step.generation}: {step.calls:,} calls, {best}")
+
+    def gate(self) -> None:
+        self._bars.update(self._task, description=f"{self._name} at the gate")

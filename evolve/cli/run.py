@@ -1,0 +1,152 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evolve.cli.options import MaxUsd
+from evolve.cli.output import EXPECTED, Json, complain, emit, figures, say, show_diff, table, tell
+
+if TYPE_CHECKING:
+    from evolve.order import Order
+    from evolve.preview import Preview
+    from evolve.result import Result
+
+_DIFF_LINES = 40
+
+
+def run(
+    population: Annotated[
+        list[str], typer.Option(help="Repeat it to compare several; `all` takes those with keys.")
+    ],
+    module: Annotated[
+        list[str] | None, typer.Option(help="By default your own modules, or else the starters.")
+    ] = None,
+    max_calls: Annotated[
+        int | None, typer.Option(help="The calls for each run, in place of the population's.")
+    ] = None,
+    max_usd: MaxUsd = None,
+    seed: Annotated[
+        int | None, typer.Option(help="By default, each finished run moves on to the next.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the plan and its cost, and send nothing.")
+    ] = False,
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Use the provider's batch API, at half price.")
+    ] = False,
+    until: Annotated[
+        str | None, typer.Option(help="Stop searching in time to finish by then, as in 06:30.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Search for a better prompt, and promote it if it passes the gate."""
+    from evolve import rounds
+    from evolve.order import Order
+    from evolve.workspace.folder import Workspace
+
+    deadline = rounds.deadline(until) if until else None
+    template = Order(Workspace.find(), "", "", max_calls, max_usd, seed, batch, deadline)
+    groups = rounds.orders(template, population, module or ())
+    several = sum(map(len, groups)) > 1
+    try:
+        statuses = [(_preview if dry_run else _run)(group, json, several) for group in groups]
+    except KeyboardInterrupt:
+        tell("Interrupted. The same command resumes the run.")
+        raise typer.Exit(130) from None
+    raise typer.Exit(max(statuses))
+
+
+def _run(group: "list[Order]", json: bool, several: bool) -> int:
+    from evolve import rounds
+    from evolve.cli.progress import Bars, Terminal
+
+    with Bars() as bars:
+        futures = list(rounds.side_by_side(group, lambda order: Terminal(bars, order)))
+        errors = [future.exception() for future in futures]
+    status, endings = 0, []
+    for order, future, error in zip(group, futures, errors, strict=True):
+        if isinstance(error, EXPECTED):
+            status = max(status, complain(error, f"{order.module}.{order.population}: " if several else ""))
+        else:
+            endings.append(future.result())
+    standings = (
+        {standing.population: standing for standing in rounds.standings(endings)} if endings[1:] else {}
+    )
+    for result in (ending.result for ending in endings):
+        if json:
+            standing = standings.get(result.population)
+            emit(result.summary() | ({"leaderboard": standing.model_dump()} if standing else {}))
+        else:
+            _show(result, several)
+    if standings and not json:
+        show = endings[0].fitness.show
+        say(f"\nThe champions of {group[0].module}, on the same holdout:")
+        table(
+            ["population", endings[0].fitness.name, "95% interval", "cases", "per 1,000 decisions"],
+            (
+                [
+                    s.population,
+                    show(s.score),
+                    f"{show(s.low)} to {show(s.high)}",
+                    s.n,
+                    _dollars(s.usd_per_1000),
+                ]
+                for s in standings.values()
+            ),
+        )
+    return status
+
+
+def _show(result: "Result", several: bool) -> None:
+    name = f"{result.module}.{result.population}"
+    if several:
+        say(f"\n== {name}")
+    show_diff(result.diff[:_DIFF_LINES])
+    if hidden := len(result.diff[_DIFF_LINES:]):
+        say(f"... and {hidden} more lines.")
+    figures(result.verdict.figures)
+    for note in result.verdict.notes:
+        say(note)
+    say(result.verdict.sentence, "green" if result.promoted else "yellow")
+    if not result.calls:
+        return
+    spent = f"{result.calls:,} calls" + (f" and {_dollars(result.usd)}" if result.usd else "")
+    say(
+        f"The champion is version {result.version}. The run took {spent}, and ended because {result.stopped}."
+    )
+    if result.challenger_version:
+        say(f"Next: evolve registry promote {name}  (adopts version {result.challenger_version} as unproven)")
+    else:
+        say(f"Next: evolve eval {name}, or evolve ui")
+
+
+def _preview(group: "list[Order]", json: bool, several: bool) -> int:
+    from evolve.preview import preview
+
+    status = 0
+    for order in group:
+        try:
+            seen = preview(order)
+        except EXPECTED as error:
+            status = max(status, complain(error, f"{order.module}.{order.population}: " if several else ""))
+        else:
+            emit(seen.model_dump() | {"dry_run": True}) if json else _show_preview(seen)
+    return status
+
+
+def _show_preview(seen: "Preview") -> None:
+    say(f"== {seen.module}.{seen.population}: a dry run on {seen.model}. Nothing is sent.")
+    say("Splits: " + ", ".join(f"{size:,} {name}" for name, size in seen.splits.items()) + ".")
+    say("The first prompt:")
+    for message in seen.messages:
+        say(f"  [{message['role']}] " + message["content"].replace("\n", "\n    "))
+    cap = "" if seen.max_usd is None else f", and never more than {_dollars(seen.max_usd)}"
+    say(
+        f"Expect up to {seen.expected_calls:,} calls, {seen.gate_calls:,} of them the gate's. "
+        f"Estimated cost: {_dollars(seen.expected_usd)}{cap}."
+    )
+    for line in (*seen.notes, seen.gate):
+        say(line)
+
+
+def _dollars(usd: float | None) -> str:
+    return "unknown" if usd is None else f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"

@@ -1,0 +1,121 @@
+"""The search and then the gate, within one budget. Nothing here touches the registry."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean, median
+
+from evolve.errors import LimitReached
+from evolve.gate.gate import Gate
+from evolve.gate.verdict import Verdict
+from evolve.genome import Genome
+from evolve.job import Job
+from evolve.models.budget import Aside, Budget
+from evolve.models.protocol import Usage
+from evolve.opening import Opening
+from evolve.replay import Evaluator
+from evolve.result import Step
+from evolve.search.candidate import Candidate, Generation
+from evolve.search.loop import Found, Search
+from fitness.base import Case, Record
+
+_MARGIN = 1.25
+"""On the gate's dollars: holdout cases may be longer than those seen, and a cache may have expired."""
+
+
+@dataclass
+class Contest:
+    job: Job
+    opening: Opening
+    gate: Gate
+    budget: Budget
+    on_generation: Callable[[Generation, Step], None]
+    steps: list[Step] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.champion = self.opening.champion or self.job.space.seed
+        self._evaluator: Evaluator = self.job.evaluator(self.budget)
+        self._dearest = 0.0
+        model, usage = self.job.crew.model, Usage(1000, 100)
+        # With a deadline, a batch may have to be sent again at the ordinary price.
+        discounted = model.batch and self.budget.deadline is None and model.cost(usage)
+        self._rate = model.cost(usage, batch=True) / model.cost(usage) if discounted else 1.0
+
+    def search(self) -> Found:
+        job, plan = self.job, self.job.plan()
+        self.budget.aside = Aside(calls=plan.gate_calls)
+        search = Search(
+            space=job.space,
+            evaluator=self,
+            fitness=job.dataset.fitness,
+            feedback=job.splits.feedback,
+            selection=job.splits.selection,
+            shape=plan.shape,
+            calls_left=lambda: self.budget.calls_left,
+            writer=self.budget.wrap(job.crew.writer),
+            on_generation=self._note,
+        )
+        return search.run(self.champion, self._entrants(), random.Random(self.opening.seed))
+
+    def evaluate(self, genomes: Sequence[Genome], cases: Sequence[Case]) -> list[list[Record]]:
+        """Replay for the search, setting the gate's dollars aside as the costs become known."""
+        table = self._evaluator.evaluate(genomes, cases)
+        if (cap := self.budget.max_usd) < math.inf:
+            self._dearest = max([self._dearest, *(self._cost(records) for records in table)])
+            needed = _MARGIN * 2 * len(self.gate.sample) * self._dearest + self.budget.largest_hold
+            self.budget.aside.usd = min(needed, cap / 2)
+        return table
+
+    def judge(self, found: Found) -> Verdict:
+        budget = self.budget
+        budget.aside = Aside()
+        if not found.champion or not found.best:
+            return Verdict(sentence=f"Kept the champion: {found.reason} before any candidate was tried.")
+        if not found.challenger:
+            wanting = "was ahead of it" if found.best.eligible else "met every critical case and limit"
+            return Verdict(
+                sentence=f"Kept the champion: no candidate {wanting} in the search, so no try was spent."
+            )
+        pair = _MARGIN * (self._cost(found.champion.records) + self._cost(found.challenger.records))
+        affordable = (budget.max_usd - budget.usd - budget.largest_hold) / pair if pair else math.inf
+        challenger = found.challenger.genome
+        return self.gate.test(self.opening.run_id, self._evaluator, self.champion, challenger, affordable)
+
+    def standing(self, genome: Genome) -> Sequence[Record]:
+        """A champion's holdout records for the leaderboard, from the calls that were the gate's."""
+        tested = self.gate.ledger.entry(self.opening.run_id)
+        try:
+            return self._evaluator.evaluate([genome], self.gate.sample[: tested.cases if tested else None])[0]
+        except LimitReached:
+            return ()
+
+    def _cost(self, records: Sequence[Record]) -> float:
+        return self._rate * fmean(record.usd for record in records) if records else 0.0
+
+    def _entrants(self) -> list[Candidate]:
+        """An edited seed, on its own and with all that the champion has learned besides its words."""
+        seed, label = self.job.space.seed, self.opening.label
+        if not label or label.seed == self.job.seed_id:
+            return []
+        dressed = replace(
+            self.job.space.adopt(self.champion, self.job.splits.feedback), sections=seed.sections
+        )
+        return [
+            Candidate(seed, "edited seed"),
+            Candidate(dressed, "edited seed + crossover", (self.champion.id,)),
+        ]
+
+    def _note(self, generation: Generation) -> None:
+        best = generation.survivors[0]
+        step = Step(
+            generation=generation.number,
+            best_score=best.score,
+            median_score=median(candidate.score for candidate in generation.survivors),
+            prompt_tokens=best.genome.tokens,
+            tokens=self.budget.tokens,
+            calls=self.budget.calls,
+            usd=round(self.budget.worth, 6),
+        )
+        self.steps.append(step)
+        self.on_generation(generation, step)

@@ -1,0 +1,48 @@
+"""Asking context sources about a case, as of that case's time."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from evolve.errors import InputError
+from evolve.workspace.folder import Workspace
+from fitness.base import Case, History, Source
+
+
+@dataclass(frozen=True)
+class Facts:
+    facts: Any
+
+
+def sources(workspace: Workspace, names: Sequence[str], built_in: Mapping[str, Source]) -> dict[str, Source]:
+    """Only module.toml says what code runs. A genome merely picks among these names."""
+    for name in names:
+        if name not in built_in and ":" not in name:
+            choices = "".join(f"{known}, " for known in built_in)
+            raise InputError(
+                f"There is no source {name!r}: choose from {choices}or your own 'file.py:function'."
+            )
+    return {name: built_in.get(name) or workspace.resolve(name) for name in names}
+
+
+class ReplayContext:
+    """Each source's text for a case, computed once. Here a failing source is an error."""
+
+    def __init__(self, enabled: Mapping[str, Source], history: Callable[[Case], History]) -> None:
+        self._enabled, self._history = enabled, history
+        self._texts: dict[tuple[str, str], str] = {}
+
+    def __call__(self, case: Case, names: Sequence[str]) -> dict[str, str]:
+        return {name: self._text(case, name) for name in names if name in self._enabled}
+
+    def _text(self, case: Case, name: str) -> str:
+        if (case.id, name) not in self._texts:
+            asked = replace(case, outcome=None, known_at=None, stratum="", critical=False, extra={})
+            try:
+                self._texts[case.id, name] = str(self._enabled[name](asked, self._history(case)) or "")
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+                raise InputError(
+                    f"The source {name!r} failed ({cause}): correct it, or remove it."
+                ) from error
+        return self._texts[case.id, name]

@@ -1,0 +1,1 @@
+"""PromptForge: the champion at run time."""

@@ -1,0 +1,1 @@
+"""The gate: splits, significance and the holdout ledger."""

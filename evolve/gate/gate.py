@@ -1,0 +1,189 @@
+"""The gate: one challenger meets the champion on cases that the search never saw."""
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from evolve.errors import LimitReached
+from evolve.gate import power
+from evolve.gate.ledger import Ledger
+from evolve.gate.significance import compare
+from evolve.gate.splits import SHARES, Splits
+from evolve.gate.verdict import Comparison, Verdict
+from evolve.genome import Genome
+from evolve.replay import Evaluator
+from fitness.base import Case, Fitness, Record, SerialFitness
+
+_MOST_MISSING = 0.05
+_SMALL_GAIN = 0.05
+
+
+@dataclass(kw_only=True)
+class Gate:
+    fitness: Fitness
+    splits: Splits
+    ledger: Ledger
+    alpha: float
+    room: int
+    """The most cases that the budget lets it ask."""
+    model: str = ""
+    files: Mapping[str, bytes] = field(default_factory=dict, init=False)
+    """The fitness's charts and lists from the last test."""
+
+    @property
+    def sample(self) -> Sequence[Case]:
+        return self.splits.holdout[: self.room]
+
+    def closed(self) -> Verdict | None:
+        """The verdict for a run that should not start, because no try is left."""
+        arrivals = self._arrivals(self.sample)
+        if self.ledger.tries_left(arrivals):
+            return None
+        more = self.ledger.cases_to_reopen(arrivals, self.room)
+        if isinstance(self.fitness, SerialFitness):
+            remedy = f"Bars for about {more:,} more decisions would reopen it"
+        elif all(case.time for case in self.sample):
+            remedy = f"About {more:,} new cases would reopen it"
+        else:
+            remedy = (
+                f"About {math.ceil(more / SHARES[2]):,} new cases ({more:,} in the holdout) would reopen it"
+            )
+        sentence = f"Kept the champion, and spent nothing: the gate has no try left on these cases. {remedy}."
+        return Verdict(sentence=sentence, tries_left=0)
+
+    def reach(self) -> str:
+        """How large a gain this much data can detect."""
+        n, fitness = len(self.sample), self.fitness
+        if isinstance(fitness, SerialFitness):
+            from evolve.gate.bootstrap import detectable_sharpe
+
+            times = [time for case in self.sample for time in (case.time, case.known_at) if time]
+            days = max((max(times) - min(times)).days, 1)
+            gain = detectable_sharpe(days, 365.0, self.alpha)
+            return (
+                f"On {days:,} days of holdout, the gate can detect a Sharpe gain of about {gain:.1f} or more."
+            )
+        if (smallest := power.detectable(n, self.alpha)) is None:
+            return f"With {n} holdout cases the gate can prove no gain; a better prompt stays a challenger."
+        return f"On {n:,} holdout cases, the gate can detect a gain of about {smallest * 100:.0f} points or more."
+
+    def test(
+        self,
+        run_id: str,
+        evaluator: Evaluator,
+        champion: Genome,
+        challenger: Genome,
+        affordable: float = math.inf,
+    ) -> Verdict:
+        """`affordable` is how many cases the dollars left will cover. Repeating a run's test is free."""
+        charged = self.ledger.entry(run_id)
+        cases = self._cases(champion, charged.cases if charged else affordable)
+        names = [self.model, *sorted(f"{case.id}={case.outcome}" for case in cases)]
+        sample = hashlib.sha256("\n".join(names).encode()).hexdigest()[:16]
+        if not charged and (reason := self._not_worth_a_try(cases, challenger, sample)):
+            return Verdict(sentence=f"Kept the champion: {reason}.")
+        self.ledger.charge(run_id, challenger.id, sample, self._arrivals(cases))
+        try:
+            old, new = evaluator.evaluate([champion, challenger], cases)
+        except LimitReached as limit:
+            return Verdict(sentence=f"Kept the champion: {limit} before the gate had all its answers.")
+        pairs = [(a, b) for a, b in zip(old, new, strict=True) if "failed" not in (a.status, b.status)]
+        if len(pairs) < (1 - _MOST_MISSING) * len(cases):
+            cause = next(record.text for record in (*new, *old) if record.status == "failed")
+            missing = f"{len(cases) - len(pairs)} of the gate's {len(cases)} cases"
+            return Verdict(
+                sentence=f"Kept the champion: {missing} got no answer, so no test was made ({cause})."
+            )
+        return self._verdict([a for a, _ in pairs], [b for _, b in pairs], cases, int(challenger.id, 16))
+
+    def _cases(self, champion: Genome, most: float) -> list[Case]:
+        # A champion from a teammate's workspace may show one of our holdout cases as a demo.
+        shown = {demo.case_id for demo in champion.demos}
+        return [case for case in self.sample if case.id not in shown][: int(min(max(most, 0), self.room))]
+
+    def _not_worth_a_try(self, cases: Sequence[Case], challenger: Genome, sample: str) -> str | None:
+        fewest = power.fewest_cases(self.alpha)
+        if len(self.splits.holdout) < fewest:
+            more = math.ceil(
+                (power.cases_needed(0.2, power.DISAGREEMENT, self.alpha) - len(cases)) / SHARES[2]
+            )
+            return f"{len(cases)} holdout cases can prove nothing; about {more:,} more labels could show 20 points"
+        whole = isinstance(self.fitness, SerialFitness)
+        if len(cases) < (len(self.sample) if whole else fewest):
+            return "the dollars left do not cover the gate, so raise --max-usd"
+        if self.ledger.tested(challenger.id, sample):
+            return "this challenger was already tested on these cases"
+        return (
+            None
+            if self.ledger.tries_left(self._arrivals(cases))
+            else "the gate has no try left on these cases"
+        )
+
+    def _verdict(self, old: list[Record], new: list[Record], cases: Sequence[Case], seed: int) -> Verdict:
+        fitness = self.fitness
+        found = compare(fitness, old, new, alpha=self.alpha, seed=seed)
+        broken = fitness.violation(new) if isinstance(fitness, SerialFitness) else None
+        passed = found.p_value <= self.alpha and found.gain > 0 and not broken
+        p_value = "p < 0.0001" if found.p_value < 1e-4 else f"p = {found.p_value:.2g}"
+        scores = (
+            f"on {found.n:,} cases that the search never saw, the challenger's {fitness.name} is "
+            f"{fitness.show(found.challenger)} and the champion's {fitness.show(found.champion)} "
+            f"({fitness.show_gain(found.gain)}, 95% interval {fitness.show_gain(found.low).split()[0]} to "
+            f"{fitness.show_gain(found.high).split()[0]}; {p_value}, and {self.alpha:.2g} or less passes)"
+        )
+        if passed:
+            sentence = f"Promoted: {scores}."
+        else:
+            why = (
+                f"The challenger breaks a limit: {broken}."
+                if broken
+                else self._what_would_settle(found, old, new)
+            )
+            sentence = f"Kept the champion: {scores}. {why}"
+        review = fitness.review({"champion": old, "challenger": new})
+        self.files = review.files
+        notes = list(review.notes)
+        unreadable = [sum(record.status == "unreadable" for record in records) for records in (old, new)]
+        if any(unreadable):
+            notes.append(
+                "Unreadable answers: {} from the champion, {} from the challenger.".format(*unreadable)
+            )
+        if len(old) < len(cases):
+            notes.append(f"{len(cases) - len(old)} cases were left out, because a request for them failed.")
+        return Verdict(
+            passed=passed,
+            sentence=sentence,
+            holdout=found,
+            metric=fitness.name,
+            alpha=self.alpha,
+            tries_left=self.ledger.tries_left(self._arrivals(cases)),
+            figures={name: dict(row) for name, row in review.figures.items()},
+            notes=notes,
+        )
+
+    def _what_would_settle(self, found: Comparison, old: list[Record], new: list[Record]) -> str:
+        if isinstance(self.fitness, SerialFitness):
+            return "The difference could be luck." if found.gain > 0 else "The challenger did no better."
+        # The exact test's arithmetic, on gains scaled as if each were a whole case won or lost.
+        gains = [b.score - a.score for a, b in zip(old, new, strict=True)]
+        scale = max(map(abs, gains)) or 1.0
+        spread = max(sum((gain / scale) ** 2 for gain in gains) / found.n, 1 / found.n)
+        gain = min(found.gain / scale, 1.0) if found.gain > 0 else _SMALL_GAIN
+        needed = max(power.cases_needed(gain, spread, self.alpha), found.n + 1)
+        if needed <= len(self.splits.holdout):
+            remedy = f"a budget of about {_rounded(6 * needed):,} calls, with the labels that you have,"
+        else:
+            remedy = f"about {_rounded((needed - len(self.splits.holdout)) / SHARES[2]):,} more labels"
+        if found.gain > 0:
+            return f"That could be luck; {remedy} would settle it."
+        return f"The challenger did no better; {remedy} would settle a gain as small as 5 points."
+
+    def _arrivals(self, cases: Sequence[Case]) -> list[int]:
+        return [self.splits.arrival[case.id] for case in cases]
+
+
+def _rounded(number: float) -> int:
+    """Up, to two significant figures."""
+    unit = 10 ** max(len(str(int(number))) - 2, 0)
+    return int(math.ceil(number / unit) * unit)

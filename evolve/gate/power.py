@@ -1,0 +1,41 @@
+"""What a sample of right-or-wrong cases can show, and how many cases a gain needs."""
+
+import math
+from bisect import bisect_left
+
+import numpy as np
+from scipy.stats import binom
+
+POWER = 0.8
+DISAGREEMENT = 0.3
+"""The share of cases on which two prompts are taken to differ, until they have been compared."""
+_MOST = 100_000
+
+
+def power(cases: int, gain: float, disagreement: float, alpha: float) -> float:
+    """The chance that the exact test finds a true `gain` in accuracy."""
+    disagreement = max(disagreement, gain)
+    spread = 6 * math.sqrt(cases * disagreement) + 1
+    middle = cases * disagreement
+    differing = np.arange(max(int(middle - spread), 1), min(int(middle + spread), cases) + 1)
+    too_few = binom.isf(alpha, differing, 0.5)
+    fixes = min((disagreement + gain) / (2 * disagreement), 1.0)
+    return float(binom.pmf(differing, cases, disagreement) @ binom.sf(too_few, differing, fixes))
+
+
+def detectable(cases: int, alpha: float) -> float | None:
+    """The smallest gain, in whole points, that is found four times in five. None if there is none."""
+    points = bisect_left(
+        range(101), True, 1, key=lambda p: power(cases, p / 100, DISAGREEMENT, alpha) >= POWER
+    )
+    return points / 100 if points <= 100 else None
+
+
+def cases_needed(gain: float, disagreement: float, alpha: float) -> int:
+    """The sample that finds this gain four times in five."""
+    return bisect_left(range(_MOST), True, 1, key=lambda n: power(n, gain, disagreement, alpha) >= POWER)
+
+
+def fewest_cases(alpha: float) -> int:
+    """Below this, not even winning every case would pass."""
+    return math.ceil(-math.log2(alpha))

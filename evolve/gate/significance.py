@@ -1,0 +1,140 @@
+"""One-sided paired tests of a challenger against the champion, on the same cases."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import signal, special
+
+from evolve.gate.splits import linked
+from evolve.gate.verdict import Comparison
+from fitness.base import Fitness, Record, SerialFitness
+
+_Z95 = 1.959964
+_INTERVAL_DRAWS = 400
+
+
+def compare(
+    fitness: Fitness, champion: Sequence[Record], challenger: Sequence[Record], *, alpha: float, seed: int
+) -> Comparison:
+    """Cases of one group count as one observation, since they tend to be right or wrong together."""
+    rng = np.random.default_rng(seed)
+    if isinstance(fitness, SerialFitness):
+        from evolve.gate.bootstrap import block_test
+
+        returns = fitness.returns(champion), fitness.returns(challenger)
+        p_value, low, high = block_test(*returns, fitness.statistic, alpha=alpha, seed=seed)
+    elif fitness.additive:
+        units = _units(champion)
+        gains = np.array([sum(challenger[at].score - champion[at].score for at in unit) for unit in units])
+        p_value = sign_flip(gains, alpha, rng)
+        low, high = _mean_interval(gains, np.array([len(unit) for unit in units]))
+    else:
+        units = _units(champion)
+        p_value = _permute(fitness, champion, challenger, units, alpha, rng)
+        low, high = _bootstrap(units, rng, fitness, challenger, champion)
+    old, new = measured(fitness, champion), measured(fitness, challenger)
+    return Comparison(n=len(champion), champion=old, challenger=new, p_value=p_value, low=low, high=high)
+
+
+def interval(fitness: Fitness, records: Sequence[Record], *, seed: int = 0) -> tuple[float, float]:
+    """A 95% interval for one genome's own score."""
+    if isinstance(fitness, SerialFitness):
+        from evolve.gate.bootstrap import block_test
+
+        returns = fitness.returns(records)
+        return block_test(np.zeros_like(returns), returns, fitness.statistic, alpha=0.05, seed=seed)[1:]
+    if fitness.additive and all(record.score in (0, 1) for record in records):
+        n, right = len(records), sum(record.score for record in records)
+        centre = (right + _Z95**2 / 2) / (n + _Z95**2)  # Wilson's
+        half = _Z95 * math.sqrt(right * (n - right) / n + _Z95**2 / 4) / (n + _Z95**2)
+        return max(centre - half, 0.0), min(centre + half, 1.0)
+    return _bootstrap(_units(records), np.random.default_rng(seed), fitness, records)
+
+
+def sign_flip(gains: NDArray[np.float64], alpha: float, rng: np.random.Generator) -> float:
+    """The chance of so large a sum if each gain were as likely a loss.
+
+    Exact for whole numbers; for right-or-wrong scores that is McNemar's exact test.
+    """
+    gains = gains[gains != 0]
+    if not len(gains):
+        return 1.0
+    sizes = np.abs(gains)
+    if np.all(sizes % 1 == 0) and sizes.sum() <= 1_000_000:
+        chances = np.ones(1)
+        for size, count in Counter(sizes.astype(int).tolist()).items():
+            ups = np.arange(count + 1)
+            ways = special.gammaln(count + 1) - special.gammaln(ups + 1) - special.gammaln(count - ups + 1)
+            step = np.zeros(size * count + 1)
+            step[::size] = np.exp(ways - count * math.log(2))
+            chances = signal.convolve(chances, step)
+        return float(np.clip(chances[int(gains[gains > 0].sum()) :].sum(), 1e-300, 1))
+    draws = _draws(alpha, 100)
+    observed = gains.sum() - 1e-12
+    higher = sum(rng.choice((-1.0, 1.0), len(gains)) @ gains >= observed for _ in range(draws))
+    return float(higher + 1) / (draws + 1)
+
+
+def measured(fitness: Fitness, records: Sequence[Record]) -> float:
+    """The score that was tested, free of any penalty by which the search ranks."""
+    if isinstance(fitness, SerialFitness):
+        return fitness.statistic(fitness.returns(records))
+    return fitness.score(records)
+
+
+def _units(records: Sequence[Record]) -> list[list[int]]:
+    place = {record.case.id: at for at, record in enumerate(records)}
+    return [[place[case.id] for case in group] for group in linked([record.case for record in records])]
+
+
+def _mean_interval(gains: NDArray[np.float64], sizes: NDArray[np.int64]) -> tuple[float, float]:
+    # One made-up win and one loss keep the interval honest when the two seldom differ (Bonett and Price).
+    typical = float(np.median(np.abs(gains[gains != 0]))) if gains.any() else 1.0
+    gains, sizes = np.append(gains, [typical, -typical]), np.append(sizes, [1, 1])
+    mean = gains.sum() / sizes.sum()
+    half = _Z95 * math.sqrt(((gains - mean * sizes) ** 2).sum()) / sizes.sum()
+    return float(mean - half), float(mean + half)
+
+
+def _permute(
+    fitness: Fitness,
+    champion: Sequence[Record],
+    challenger: Sequence[Record],
+    units: list[list[int]],
+    alpha: float,
+    rng: np.random.Generator,
+) -> float:
+    observed = fitness.score(challenger) - fitness.score(champion) - 1e-12
+    pairs = np.array([champion, challenger], dtype=object)
+    unit_of = np.empty(len(champion), dtype=int)
+    for number, unit in enumerate(units):
+        unit_of[unit] = number
+    places, draws, higher = np.arange(len(champion)), _draws(alpha, 20), 0
+    for _ in range(draws):
+        side = rng.integers(2, size=len(units))[unit_of]
+        gain = fitness.score(pairs[side, places].tolist()) - fitness.score(pairs[1 - side, places].tolist())
+        higher += gain >= observed
+    return (higher + 1) / (draws + 1)
+
+
+def _bootstrap(
+    units: list[list[int]],
+    rng: np.random.Generator,
+    fitness: Fitness,
+    records: Sequence[Record],
+    less: Sequence[Record] = (),
+) -> tuple[float, float]:
+    scores = []
+    for _ in range(_INTERVAL_DRAWS):
+        drawn = [at for number in rng.integers(len(units), size=len(units)) for at in units[number]]
+        baseline = fitness.score([less[at] for at in drawn]) if less else 0.0
+        scores.append(fitness.score([records[at] for at in drawn]) - baseline)
+    low, high = np.quantile(scores, [0.025, 0.975])
+    return float(low), float(high)
+
+
+def _draws(alpha: float, resolution: int) -> int:
+    return min(math.ceil(resolution / alpha), 200_000)

@@ -1,0 +1,73 @@
+"""The genome: prompt sections, demos and typed parameters. Immutable, JSON, identified by its hash."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from evolve import sections
+from evolve.models.protocol import estimate_tokens
+from evolve.sections import Section
+from fitness.parameters import Params
+
+MAX_JSON = 90_000
+"""Characters of a genome as JSON. The registry stores at most 100,000."""
+
+
+@dataclass(frozen=True)
+class Demo:
+    case_id: str
+    inputs: Mapping[str, str]
+    reply: str
+
+    @cached_property
+    def tokens(self) -> int:
+        return sum(map(estimate_tokens, [*self.inputs.values(), self.reply])) + 8  # two turns' markers
+
+
+@dataclass(frozen=True)
+class Context:
+    """One context source in use."""
+
+    source: str
+    share: float = 1.0
+    """Its weight, against the other sources', in the context's token budget."""
+
+
+@dataclass(frozen=True)
+class Genome:
+    sections: tuple[Section, ...] = ()
+    demos: tuple[Demo, ...] = ()
+    params: Params = field(default_factory=dict)
+    bias: Mapping[str, float] = field(default_factory=dict)
+    """Added to each label's log-likelihood, where the model gives those."""
+    context: tuple[Context, ...] = ()
+
+    @cached_property
+    def prompt(self) -> str:
+        return sections.join(self.sections)
+
+    @cached_property
+    def tokens(self) -> int:
+        """About what the instructions and demos add to every request."""
+        return estimate_tokens(self.prompt) + sum(demo.tokens for demo in self.demos)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "sections": [{"name": section.name, "text": section.text} for section in self.sections],
+            "demos": [{"case_id": d.case_id, "inputs": dict(d.inputs), "reply": d.reply} for d in self.demos],
+            "params": dict(self.params),
+            "bias": dict(self.bias),
+            "context": [{"source": used.source, "share": used.share} for used in self.context],
+        }
+
+    @cached_property
+    def json(self) -> str:
+        # Empty parts are left out, so that a part added to the format changes no existing genome's id.
+        return json.dumps({name: part for name, part in self.to_dict().items() if part}, sort_keys=True)
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(self.json.encode()).hexdigest()[:16]

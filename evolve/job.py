@@ -1,0 +1,217 @@
+"""A module and a population, checked and made ready for replay."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import date
+from statistics import fmean
+
+from evolve import context, data, sections
+from evolve.errors import InputError
+from evolve.gate.gate import Gate
+from evolve.gate.ledger import Ledger
+from evolve.genome import MAX_JSON, Genome
+from evolve.judge import Judged
+from evolve.models.budget import Budget
+from evolve.models.catalog import open_model
+from evolve.models.protocol import Model, Request, Usage, estimate_tokens
+from evolve.plan import Plan, Purse, plan
+from evolve.render import Form, Renderer
+from evolve.replay import Evaluator, Replay
+from evolve.search.space import MAX_DEMOS, Space
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+from evolve.workspace.population import Limits, Population
+from fitness.base import SerialFitness
+from fitness.domain import Dataset, Timeline
+
+_TYPICAL_DEMOS = 12
+
+
+@dataclass(frozen=True)
+class Crew:
+    """A population's models."""
+
+    model: Model
+    writer: Model
+    judge: Model
+    cutoff: date | None
+    """The end of the model's training data, where that is known."""
+
+    @classmethod
+    def of(cls, workspace: Workspace, population: Population, *, batch: bool) -> "Crew":
+        own = population.spec(batch=batch)
+        specs = [population.spec(other, batch=batch) for other in (population.writer, population.judge)]
+        models = {spec: open_model(spec, workspace.env) for spec in {own, *specs}}
+        known = models[own].capabilities.cutoff
+        cutoff = population.cutoff or (date.fromisoformat(known) if known else None)
+        return cls(models[own], models[specs[0]], models[specs[1]], cutoff)
+
+    def check(self) -> None:
+        for model in (self.model, self.writer, self.judge):
+            model.check()
+
+    def close(self) -> None:
+        for model in {self.model, self.writer, self.judge}:
+            model.close()
+
+
+class Job:
+    def __init__(
+        self,
+        workspace: Workspace,
+        module: Module,
+        crew: Crew,
+        limits: Limits,
+        *,
+        champion: Genome | None = None,
+        store: bool = True,
+    ) -> None:
+        """With `store` off, new cases get their splits for now only."""
+        self.workspace, self.module, self.crew = workspace, module, crew
+        self.judged = module.settings.of_domain.get("metric") == "judge"
+        if self.judged != bool(module.settings.rubric):
+            raise InputError(f'In {module.name}\'s module.toml, `rubric` and `metric = "judge"` go together.')
+        loaded = data.load(workspace, module)
+        placed = data.place(workspace, module, loaded, store=store)
+        sample = loaded.dataset(loaded.intervals()[0]) if isinstance(loaded, Timeline) else loaded
+        self.purse = self._purse(sample, limits, champion)
+        self.dataset, self.splits = data.divide(
+            loaded, placed, self.purse, champion.params if champion else None
+        )
+        self.form = self._form(self.dataset)
+        self.space = self._space(self.dataset, self.form)
+        enabled = context.sources(workspace, module.settings.sources, self.dataset.sources)
+        self.context = context.ReplayContext(
+            enabled, lambda case: context.Facts(self.dataset.facts(case.time))
+        )
+
+    @property
+    def seed_id(self) -> str:
+        """Changes when the user edits the prompt or a parameter's starting value."""
+        starts = {name: spec.start for name, spec in self.module.settings.parameters.items()}
+        return Genome(self.space.seed.sections, params=starts).id
+
+    @property
+    def fingerprint(self) -> str:
+        with self.module.data.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+    def plan(self) -> Plan:
+        splits = self.splits
+        if not all(splits.sizes.values()):
+            sizes = ", ".join(f"{size} {name}" for name, size in splits.sizes.items())
+            raise InputError(
+                f"{self.module.name} has too few independent cases to split ({sizes}): add more rows."
+            )
+        return plan(self.purse, splits, self.module.settings.gate.alpha)
+
+    def notes(self) -> list[str]:
+        """What the user should know before anything is spent."""
+        notes, cutoff = list(self.dataset.notes), self.crew.cutoff
+        if self.module.settings.starter:
+            notes.insert(0, f"{self.module.name} is a starter: {self.module.settings.starter}.")
+        if isinstance(self.dataset.fitness, SerialFitness) and (start := self.splits.holdout[-1].time):
+            spacing = self.space.seed.params.get("interval")
+            notes.append(f"Decisions are at least {spacing} apart, so that the budget spans the holdout.")
+            if cutoff and start.date() <= cutoff:
+                notes.append(
+                    f"Warning: the holdout starts on {start:%Y-%m-%d}, before the model's training cut-off "
+                    f"({cutoff}), so the model may remember those prices."
+                )
+        return notes
+
+    def gate(self, ledger: Ledger) -> Gate:
+        return Gate(
+            fitness=self.dataset.fitness,
+            splits=self.splits,
+            ledger=ledger,
+            alpha=self.module.settings.gate.alpha,
+            room=self.plan().gate_room,
+            model=self.crew.model.identity,
+        )
+
+    def evaluator(self, budget: Budget) -> Evaluator:
+        dataset = self.dataset
+        replay = Replay(
+            budget.wrap(self.crew.model), self.form, dataset.fitness, self.context, self.space.free
+        )
+        if not self.judged:
+            return replay
+        return Judged(replay, budget.wrap(self.crew.judge), self.module.settings.rubric or "")
+
+    def first_request(self, genome: Genome) -> Request:
+        case = (self.splits.feedback or self.dataset.cases)[0]
+        texts = self.context(case, [used.source for used in genome.context])
+        return Renderer(genome, self.form, self.crew.model.capabilities).request(case.inputs, texts)
+
+    def _form(self, dataset: Dataset) -> Form:
+        settings = self.module.settings
+        return Form(
+            inputs=dataset.inputs,
+            answer=dataset.answer,
+            max_tokens=settings.max_reply_tokens or dataset.answer.max_tokens,
+            constants={name: str(value) for name, value in settings.constants.items()},
+            context_tokens=settings.context_tokens,
+        )
+
+    def _space(self, dataset: Dataset, form: Form) -> Space:
+        settings, genes = self.module.settings, self.crew.model.capabilities.genes
+        parameters = {**genes, **dataset.parameters, **settings.parameters}
+        if limit := parameters.get(MAX_DEMOS):
+            if limit.kind != "int" or limit.allows(-1):
+                raise InputError(f"`{MAX_DEMOS}` counts demos: give it whole numbers from 0 as low and high.")
+            parameters[MAX_DEMOS] = limit.model_copy(update={"default": limit.default or limit.high})
+        seed = Genome(sections.split(self.module.prompt), params={n: p.start for n, p in parameters.items()})
+        names = {sections.key(section.name): section.name for section in seed.sections}
+        for name in settings.frozen:
+            if sections.key(name) not in names:
+                raise InputError(
+                    f"`frozen` names {name!r}, but the prompt's sections are {list(names.values())}."
+                )
+        slots = sections.slots(seed.prompt)
+        # What fills no slot and goes to no model can only matter to the fitness.
+        unsent = settings.parameters.keys() - genes.keys() - dataset.parameters.keys() - {MAX_DEMOS}
+        space = Space(
+            seed=seed,
+            form=form,
+            parameters=parameters,
+            free=frozenset(name for name in dataset.free | unsent if sections.key(name) not in slots),
+            frozen=frozenset(map(sections.key, settings.frozen)),
+            sources=settings.sources,
+            max_tokens=settings.max_prompt_tokens or max(2000, 2 * seed.tokens),
+        )
+        if seed.tokens > space.max_tokens:
+            raise InputError(
+                f"The prompt has about {seed.tokens} tokens: raise `max_prompt_tokens` above that."
+            )
+        if not space.storable(seed):
+            raise InputError(f"The prompt passes the registry's {MAX_JSON:,} characters of JSON: shorten it.")
+        Renderer(seed, form, self.crew.model.capabilities)  # refuses a slot that nothing fills
+        return space
+
+    def _purse(self, dataset: Dataset, limits: Limits, champion: Genome | None) -> Purse:
+        crew, form = self.crew, self._form(dataset)
+        for model in (crew.model, crew.writer, *([crew.judge] if self.judged else [])):
+            if limits.usd is not None and not model.priced:
+                raise InputError(
+                    f"No price is known for {model.identity}, so a dollar cap cannot hold: add the line "
+                    "`price = { input = 3.0, output = 15.0 }`, with its USD per million tokens, to the "
+                    "population's file."
+                )
+        genome = champion or self._space(dataset, form).seed
+        cases = dataset.cases[:: max(len(dataset.cases) // 200, 1)]
+        if not cases:
+            raise InputError(f"{self.module.name} has no case with an outcome: add rows with `evolve add`.")
+        case_tokens = fmean(estimate_tokens("".join(case.inputs.values())) + 10 for case in cases)
+        demos = max(_TYPICAL_DEMOS - len(genome.demos), 0) * case_tokens
+        extra = form.context_tokens // 2 if self.module.settings.sources else 0
+        reply = 8 if form.answer.choices else form.max_tokens // 3
+        usage = Usage(
+            round(genome.tokens + min(demos, 1500) + case_tokens + extra), reply + crew.model.reasoning
+        )
+        costs = [crew.model.cost(usage, batch=crew.model.batch)]
+        if self.judged:
+            marking = Usage(round(case_tokens + reply + 200), 50 + crew.judge.reasoning)
+            costs.append(crew.judge.cost(marking, batch=crew.judge.batch))
+        request = Renderer(genome, form, crew.model.capabilities).request(cases[0].inputs)
+        return Purse(limits, fmean(costs), crew.model.worst_cost(request), len(costs), crew.model.batch)

@@ -1,0 +1,97 @@
+"""A run's opening record. With the journal it decides the whole run, so resuming is running again."""
+
+import hashlib
+import secrets
+import shutil
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from evolve import storage
+from evolve.genome import Genome
+from evolve.result import Result
+from evolve.versions import Label, Version
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import SPLITS_FILE, Module
+from evolve.workspace.population import Limits, Population
+
+
+class Opening(storage.Stored):
+    run_id: str
+    command: str
+    """A fingerprint of the settings and flags. Only the same command resumes a run."""
+    seed: int
+    limits: Limits
+    settings: str
+    prompt: str
+    champion_version: int | None = None
+    champion: Genome | None = None
+    label: Label | None = None
+
+
+def command(module: Module, population: Population, limits: Limits, seed: int | None, batch: bool) -> str:
+    # Pace and patience change no reply, so mending them does not forfeit a night's work.
+    pace = {"concurrency", "timeout", "patience", "api_key_env", "device", "modules", "budget"}
+    parts = [module.settings.model_dump_json(), module.prompt, population.model_dump_json(exclude=pace)]
+    return hashlib.sha256(repr([*parts, limits.model_dump(), seed, batch]).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The run folders of one module and population."""
+
+    workspace: Workspace
+    module: str
+    population: str
+
+    @property
+    def folder(self) -> Path:
+        return self.workspace.runs / f"{self.module}.{self.population}"
+
+    def unfinished(self) -> Opening | None:
+        # Only the last run can be unfinished, since opening one clears the others' data away.
+        for snapshot in self.folder.glob("*/data"):
+            run = snapshot.parent
+            if (run / "opening.json").exists() and not (run / "result.json").exists():
+                return storage.read(Opening, run / "opening.json")
+        return None
+
+    def draft(
+        self, module: Module, command: str, limits: Limits, seed: int | None, champion: Version | None
+    ) -> Opening:
+        """Without a seed, each finished run moves on to the next, so that nights differ."""
+        return Opening(
+            run_id=f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
+            command=command,
+            seed=len(list(self.folder.glob("*/result.json"))) if seed is None else seed,
+            limits=limits,
+            settings=module.settings.model_dump_json(),
+            prompt=module.prompt,
+            champion_version=champion.number if champion else None,
+            champion=champion.genome if champion else None,
+            label=champion.label if champion else None,
+        )
+
+    def open(self, opening: Opening, module: Module) -> None:
+        """Keep the data and its splits as they are now, since rows may arrive before a resume."""
+        self._clear()
+        snapshot = self.snapshot(opening, module).folder
+        snapshot.mkdir(parents=True)
+        with self.workspace.lock(f"{module.name}.splits"):
+            for path in (module.data, module.folder / SPLITS_FILE):
+                shutil.copyfile(path, snapshot / path.name)
+        storage.write(snapshot.parent / "opening.json", opening)
+
+    def snapshot(self, opening: Opening, module: Module) -> Module:
+        return replace(module, folder=self.folder / opening.run_id / "data")
+
+    def discard(self, opening: Opening) -> None:
+        shutil.rmtree(self.folder / opening.run_id, ignore_errors=True)
+
+    def finish(self, result: Result) -> None:
+        storage.write(self.folder / result.run_id / "result.json", result)
+        self._clear()
+
+    def _clear(self) -> None:
+        for snapshot in self.folder.glob("*/data"):
+            shutil.rmtree(snapshot)

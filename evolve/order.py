@@ -1,0 +1,66 @@
+"""What a run is asked to do, and who watches it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from evolve.errors import InputError
+from evolve.storage import first_problem
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+from evolve.workspace.population import Limits, Population
+
+if TYPE_CHECKING:
+    from evolve.gate.gate import Gate
+    from evolve.job import Job
+    from evolve.models.budget import Budget
+    from evolve.result import Step
+
+
+@dataclass(frozen=True)
+class Order:
+    workspace: Workspace
+    module: str
+    population: str
+    max_calls: int | None = None
+    max_usd: float | None = None
+    seed: int | None = None
+    batch: bool = False
+    deadline: float | None = None
+    compare: bool = False
+    """Other populations run beside it, so its champion needs a score on the holdout."""
+
+    @cached_property
+    def population_file(self) -> Population:
+        return self.workspace.population(self.population)
+
+    @cached_property
+    def module_files(self) -> Module:
+        return self.workspace.module(self.module)
+
+    @cached_property
+    def limits(self) -> Limits:
+        flags = {"calls": self.max_calls, "usd": self.max_usd}
+        given = {name: value for name, value in flags.items() if value is not None}
+        try:
+            return Limits.model_validate(self.population_file.budget.model_dump() | given)
+        except ValidationError as error:
+            raise InputError(f"The budget's {first_problem(error)}. Correct the flag.") from None
+
+
+class Watcher:
+    """Hears how a run is going. This one ignores it all."""
+
+    def note(self, text: str) -> None:
+        """Something that the user should know."""
+
+    def begin(self, job: "Job", gate: "Gate", budget: "Budget") -> None:
+        """All is checked, and nothing is spent yet. The budget's counts may be read at any time."""
+
+    def generation(self, step: "Step") -> None:
+        pass
+
+    def gate(self) -> None:
+        """The search is over."""

@@ -1,0 +1,82 @@
+"""Sharing a budget out between the gate and the search, before anything is spent."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from evolve.errors import InputError
+from evolve.gate.power import fewest_cases
+from evolve.gate.splits import Splits
+from evolve.search.shape import Shape
+from evolve.workspace.population import Limits
+
+MOST_CALLS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Purse:
+    """A budget in the units that planning needs."""
+
+    limits: Limits
+    usd_per_call: float
+    """An estimate, made before any reply has been seen."""
+    largest_hold: float = 0.0
+    calls_per_case: int = 1
+    batch: bool = False
+
+    @property
+    def calls(self) -> int:
+        """As many as both limits are expected to allow."""
+        if self.limits.usd is None or not self.usd_per_call:
+            return self.limits.calls
+        return min(self.limits.calls, max(int((self.limits.usd - self.largest_hold) / self.usd_per_call), 0))
+
+    def gate_room(self, calls: int | None = None) -> int:
+        """The cases that a third of the calls can put to both champion and challenger."""
+        return (self.calls if calls is None else calls) // (6 * self.calls_per_case)
+
+    def refusal(self, calls: int, purpose: str) -> InputError:
+        flags = [f"--max-calls {calls}"] if self.limits.calls < calls else []
+        usd = math.ceil(100 * (calls * self.usd_per_call + self.largest_hold) + 1e-6) / 100
+        if self.limits.usd is not None and self.usd_per_call and self.limits.usd < usd:
+            flags.append(f"--max-usd {usd:.2f}")
+        return InputError(f"The budget is too small for {purpose}: {' '.join(flags)} would do.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    calls: int
+    gate_room: int
+    gate_calls: int
+    shape: Shape
+
+    @classmethod
+    def of(cls, purse: Purse, splits: Splits, calls: int) -> "Plan":
+        room = purse.gate_room(calls)
+        gate_calls = 2 * purse.calls_per_case * min(room, len(splits.holdout))
+        shape = Shape.of(
+            calls - gate_calls,
+            len(splits.selection),
+            calls_per_case=purse.calls_per_case,
+            critical=sum(case.critical for case in splits.feedback),
+            batch=purse.batch,
+        )
+        return cls(calls, room, gate_calls, shape)
+
+
+def plan(purse: Purse, splits: Splits, alpha: float) -> Plan:
+    """Refuses a budget too small for one generation and a test, with the number that would do."""
+
+    def fits(calls: int) -> bool:
+        made = Plan.of(purse, splits, calls)
+        testable = made.gate_room >= min(fewest_cases(alpha), len(splits.holdout))
+        return testable and made.shape.fits(calls - made.gate_calls)
+
+    if not fits(purse.calls):
+        raise purse.refusal(least(fits, purse.calls), "one generation and the gate")
+    return Plan.of(purse, splits, purse.calls)
+
+
+def least(enough: Callable[[int], bool], above: int) -> int:
+    return bisect_left(range(MOST_CALLS), True, above, key=enough)

@@ -1,0 +1,76 @@
+"""Replay: rendering genomes over cases, asking the model and scoring the answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from evolve.genome import Genome
+from evolve.models.protocol import Model, Reply, Request
+from evolve.render import Form, Renderer
+from fitness.base import Case, Fitness, Record
+
+
+class Evaluator(Protocol):
+    """All that the search and the gate know about how a genome is tried."""
+
+    def evaluate(self, genomes: Sequence[Genome], cases: Sequence[Case]) -> list[list[Record]]:
+        """For each genome, a record for each case, in order."""
+
+
+@dataclass
+class Replay:
+    model: Model
+    form: Form
+    fitness: Fitness
+    context: Callable[[Case, Sequence[str]], Mapping[str, str]] = lambda case, sources: {}
+    free: frozenset[str] = frozenset()
+    """Parameters that change no request."""
+
+    def __post_init__(self) -> None:
+        # Genomes that differ only in bias or free parameters share replies, and skip even the rendering.
+        self._replies: dict[str, dict[str, Reply]] = {}
+
+    def evaluate(self, genomes: Sequence[Genome], cases: Sequence[Case]) -> list[list[Record]]:
+        renderers = [Renderer(genome, self.form, self.model.capabilities) for genome in genomes]
+        prompts = [self._prompt_id(genome) for genome in genomes]
+        wanted: dict[tuple[str, str], Request] = {}
+        for renderer, prompt in zip(renderers, prompts, strict=True):
+            known = self._replies.setdefault(prompt, {})
+            for case in cases:
+                if case.id not in known and self.fitness.asks(case, renderer.genome.params):
+                    wanted[prompt, case.id] = self.request(renderer, case)
+        replies = self.model.complete(list(wanted.values())) if wanted else []
+        for (prompt, case_id), reply in zip(wanted, replies, strict=True):
+            self._replies[prompt][case_id] = reply
+        return [
+            [self._record(renderer, case, self._replies[prompt].get(case.id)) for case in cases]
+            for renderer, prompt in zip(renderers, prompts, strict=True)
+        ]
+
+    def request(self, renderer: Renderer, case: Case) -> Request:
+        sources = [used.source for used in renderer.genome.context]
+        return renderer.request(case.inputs, self.context(case, sources) if sources else None)
+
+    def _prompt_id(self, genome: Genome) -> str:
+        params = {name: value for name, value in genome.params.items() if name not in self.free}
+        return replace(genome, params=params, bias={}).id
+
+    def _record(self, renderer: Renderer, case: Case, reply: Reply | None) -> Record:
+        params = renderer.genome.params
+        if reply is None:
+            return Record(case, 0.0, "skipped", params=params)
+        if reply.finish == "failed":
+            return Record(case, 0.0, "failed", text=reply.text, params=params)
+        reading = renderer.read(reply)
+        grade = self.fitness.grade(case, reading, params)
+        return Record(
+            case,
+            grade.score,
+            "unreadable" if reading is None else "ok",
+            reading=reading,
+            text=reply.text if reading is None or reply.logprobs is None else str(reading.answer),
+            feedback=grade.feedback,
+            params=params,
+            logprobs=reply.logprobs,
+            usd=self.model.cost(reply.usage),
+        )

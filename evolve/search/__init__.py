@@ -1,0 +1,1 @@
+"""The genetic search: propose, check, race, select."""

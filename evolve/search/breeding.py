@@ -1,0 +1,130 @@
+"""One generation's proposals: chosen, written and checked, before any is raced."""
+
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from evolve.genome import Genome
+from evolve.models.protocol import Model, Reply
+from evolve.replay import Evaluator
+from evolve.search.candidate import Candidate
+from evolve.search.operators.base import Bench, Commission, Operator, Parents
+from evolve.search.selection import pick
+from evolve.search.shape import FEEDBACK_CASES
+from fitness.base import Case, Fitness, Record
+
+_RIDE_ALONG = 0.8
+_TRIES_PER_CHILD = 6
+
+
+@dataclass
+class _Draft:
+    operator: Operator
+    parents: Parents
+    made: Genome | Commission | None
+
+
+@dataclass
+class Breeder:
+    operators: Sequence[Operator]
+    bench: Bench
+    evaluator: Evaluator
+    fitness: Fitness
+    critical: Sequence[Case]
+    writer: Model | None
+    _seen: set[str] = field(default_factory=set)
+
+    def is_new(self, genome: Genome) -> bool:
+        """Remembers the genome. What the tuner sets makes no difference, since it will set it again."""
+        params = {name: value for name, value in genome.params.items() if name not in self.bench.space.free}
+        known = len(self._seen)
+        self._seen.add(replace(genome, params=params, bias={}).id)
+        return len(self._seen) > known
+
+    def breed(
+        self, survivors: Sequence[Candidate], count: int, rng: random.Random
+    ) -> tuple[list[Candidate], Counter[str]]:
+        """Up to `count` new children, and the reasons for which others were turned away."""
+        children: list[Candidate] = []
+        rejected = Counter[str]()
+        best = survivors[0].genome
+        reads = any(op.reads_misses and op.weight(best, self.bench) for op in self.operators)
+        misses = self._misses(best, rng) if reads and count else []
+
+        def draft() -> _Draft | None:
+            return self._draft(survivors, misses, rng)
+
+        drafts = [made for _ in range(count) if (made := draft())]
+        requests = [d.made.request for d in drafts if isinstance(d.made, Commission)]
+        replies = iter(self.writer.complete(requests) if self.writer and requests else ())
+        for attempt in range(count * _TRIES_PER_CHILD):
+            # Where the writer fails, operators that need none fill its places.
+            current = drafts[attempt] if attempt < len(drafts) else draft()
+            if current and isinstance(current.made, Commission) and attempt >= len(drafts):
+                continue
+            if current and current.made:
+                reply = next(replies) if isinstance(current.made, Commission) else None
+                child = self._child(current, reply, rng)
+                if isinstance(child, str):
+                    rejected[child] += 1
+                else:
+                    children.append(child)
+            if len(children) == count:
+                break
+        return children, rejected
+
+    def _misses(self, genome: Genome, rng: random.Random) -> list[Record]:
+        """Fresh feedback cases each time, and never one that the genome shows as a demo."""
+        shown = {demo.case_id for demo in genome.demos}
+        drawn = rng.sample(self.bench.feedback, min(len(self.bench.feedback), FEEDBACK_CASES + len(shown)))
+        cases = [case for case in drawn if case.id not in shown and not case.critical][:FEEDBACK_CASES]
+        (records,) = self.evaluator.evaluate([genome], [*self.critical, *cases])
+        return [r for r in records if r.status in ("ok", "unreadable") and self.fitness.missed(r)]
+
+    def _draft(
+        self, survivors: Sequence[Candidate], misses: list[Record], rng: random.Random
+    ) -> _Draft | None:
+        parent = pick(survivors, rng)
+        others = [candidate for candidate in survivors if candidate is not parent]
+        weights = [
+            op.weight(parent.genome, self.bench) if others or not op.mates else 0 for op in self.operators
+        ]
+        if not any(weights):
+            return None
+        (operator,) = rng.choices(self.operators, weights)
+        if operator.reads_misses:
+            parent = survivors[0]  # the one whose misses were paid for
+        mate = pick(others, rng) if operator.mates else parent
+        parents = Parents(parent.genome, mate.genome, misses if operator.reads_misses else ())
+        applies = operator.weight(parent.genome, self.bench)
+        return _Draft(operator, parents, operator.propose(parents, self.bench, rng) if applies else None)
+
+    def _child(self, draft: _Draft, reply: Reply | None, rng: random.Random) -> Candidate | str:
+        parent, made = draft.parents.genome, draft.made
+        shown: Sequence[Mapping[str, str]] = ()
+        if isinstance(made, Commission):
+            assert reply
+            if reply.finish != "stop":
+                return reply.finish
+            shown, made = made.shown, made.finish(reply.text)
+        if made is None:
+            return "no instruction"
+        if objection := self.bench.space.objection(made, parent, shown):
+            return objection
+        if made == parent:
+            return "a repeat"
+        names = [draft.operator.name]
+        for operator in self.operators:
+            if (
+                operator.founds(made, self.bench)
+                and rng.random() < _RIDE_ALONG
+                and operator.founds(parent, self.bench)
+            ):
+                grown = operator.propose(Parents(made, made), self.bench, rng)
+                if isinstance(grown, Genome) and not self.bench.space.objection(grown, made):
+                    made, names = grown, [*names, operator.name]
+        if not self.is_new(made):
+            return "a repeat"
+        lineage = dict.fromkeys((parent.id, draft.parents.mate.id))
+        return Candidate(made, " + ".join(names), tuple(lineage))

@@ -1,0 +1,23 @@
+"""The ways in which a child may differ from its parents."""
+
+from evolve.search.operators.base import Operator
+from evolve.search.operators.context import ChangeContext
+from evolve.search.operators.crossover import Crossover
+from evolve.search.operators.demos import AddDemos, DropDemos, RedrawDemos, SwapDemos
+from evolve.search.operators.describe import DescribeAnswer
+from evolve.search.operators.parameters import MutateParameters
+from evolve.search.operators.rewrite import Reflect, Reword, Shorten
+
+OPERATORS: tuple[Operator, ...] = (
+    Reflect(),
+    Reword(),
+    Shorten(),
+    DescribeAnswer(),
+    Crossover(),
+    AddDemos(),
+    SwapDemos(),
+    DropDemos(),
+    RedrawDemos(),
+    MutateParameters(),
+    ChangeContext(),
+)

@@ -1,0 +1,76 @@
+"""What an operator is, and all that it may read."""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import FunctionType
+from typing import Any
+
+from evolve.genome import Genome
+from evolve.models.protocol import Capabilities, Request
+from evolve.search.space import Space
+from fitness.base import Case, Record
+
+
+@dataclass(frozen=True)
+class Bench:
+    """It holds the feedback split alone, so no operator can reach another case."""
+
+    space: Space
+    feedback: Sequence[Case]
+    writer: Capabilities | None = None
+
+    @cached_property
+    def by_stratum(self) -> dict[str, list[Case]]:
+        """The cases that can serve as demos."""
+        strata: dict[str, list[Case]] = {}
+        for case in sorted(self.feedback, key=lambda case: case.id):
+            if case.outcome:
+                strata.setdefault(case.stratum, []).append(case)
+        return strata
+
+    @cached_property
+    def stratum_of(self) -> dict[str, str]:
+        return {case.id: case.stratum for case in self.feedback}
+
+
+@dataclass(frozen=True)
+class Parents:
+    genome: Genome
+    mate: Genome
+    misses: Sequence[Record] = ()
+    """Feedback cases that `genome` got wrong."""
+
+
+@dataclass(frozen=True)
+class Commission:
+    """A proposal that waits for the writer, so that a generation's requests go out together."""
+
+    request: Request
+    finish: Callable[[str], Genome | None]
+    """Makes the child from the reply. None where the reply is no instruction."""
+    shown: Sequence[Mapping[str, str]] = ()
+
+
+class Operator(ABC):
+    name: str
+    reads_misses = False
+    mates = False
+
+    @abstractmethod
+    def weight(self, genome: Genome, bench: Bench) -> float:
+        """How often to be chosen for this parent, against the others. 0 where it cannot apply."""
+
+    def founds(self, genome: Genome, bench: Bench) -> bool:
+        """Whether the genome lacks what this adds and most good prompts have, so that it rides along."""
+        return False
+
+    @abstractmethod
+    def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome | Commission | None: ...
+
+
+def seeded(function: Any, rng: random.Random) -> Any:
+    """A copy of one of DEAP's operators that draws from `rng`, and not from the global generator."""
+    return FunctionType(function.__code__, {**function.__globals__, "random": rng})

@@ -1,0 +1,33 @@
+"""Crossover: each section, demo and parameter comes from one parent or the other."""
+
+import random
+from dataclasses import replace
+
+from deap import tools
+
+from evolve.genome import Genome
+from evolve.search.operators.base import Bench, Operator, Parents, seeded
+
+
+class Crossover(Operator):
+    name = "crossover"
+    mates = True
+
+    def weight(self, genome: Genome, bench: Bench) -> float:
+        return 1.5
+
+    def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
+        child, mate = parents.genome, parents.mate
+        uniform = seeded(tools.cxUniform, rng)
+        for section in mate.sections:
+            if rng.random() < 0.5:
+                child = bench.space.with_section(child, section)
+        demos, _ = uniform(list(child.demos), list(mate.demos), 0.5)
+        values, _ = uniform(list(child.params.values()), [mate.params[name] for name in child.params], 0.5)
+        child = replace(
+            child,
+            params=dict(zip(child.params, values, strict=True)),
+            context=rng.choice((child.context, mate.context)),
+        )
+        distinct = tuple({demo.case_id: demo for demo in demos}.values())
+        return replace(child, demos=distinct[: bench.space.demo_limit(child)])

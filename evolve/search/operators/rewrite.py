@@ -1,0 +1,139 @@
+"""Operators in which the writer rewrites one section: after reading failures, in other words, or shorter.
+
+A small writer answers or chats unless its request is short and its reply is started for it.
+"""
+
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from evolve import sections
+from evolve.genome import Genome
+from evolve.models.protocol import Message, Request, Text, estimate_tokens
+from evolve.search.operators.base import Bench, Commission, Operator, Parents
+from fitness.base import Record
+
+_MISSES_SHOWN = 6
+_CHARACTERS_SHOWN = 600
+_WORTH_SHORTENING = 40
+_ROLE = "You write instructions for an AI assistant. You never carry them out."
+_OPENING = 'New instruction: "'
+_STYLES = (
+    "as precise as possible",
+    "as an expert would brief a colleague",
+    "in plain, direct words",
+    "starting with the role that the assistant plays",
+    "saying what to look for before answering",
+)
+_TAGGED = re.compile(r"<instruction>(.*?)</instruction>", re.DOTALL)
+_THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_PREAMBLE = re.compile(r"\A(?:sure|certainly|okay|here(?:'s| is))\b[^\n]*:\s*\n", re.IGNORECASE)
+_CHATTER = re.compile(r"(?:sure|certainly|okay|sorry|i am|i'm|i can|i apolog|as an ai|thank)", re.IGNORECASE)
+
+
+class Reflect(Operator):
+    name = "reflect"
+    reads_misses = True
+
+    def weight(self, genome: Genome, bench: Bench) -> float:
+        return 2.0 if bench.writer and bench.space.editable(genome) else 0.0
+
+    def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Commission | None:
+        if not parents.misses:
+            return None
+        misses = rng.sample(parents.misses, min(len(parents.misses), _MISSES_SHOWN))
+        task = (
+            "With it, the assistant made these mistakes:\n\n"
+            + "\n\n".join(map(_mistake, misses))
+            + "\n\nWrite a better instruction, which avoids such mistakes on new inputs. "
+            "State general rules, and do not quote the inputs."
+        )
+        return _commission(parents.genome, bench.space.editable(parents.genome), task, bench, rng, misses)
+
+
+class Reword(Operator):
+    name = "reword"
+
+    def weight(self, genome: Genome, bench: Bench) -> float:
+        return 1.0 if bench.writer and bench.space.editable(genome) else 0.0
+
+    def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Commission:
+        task = f"Reword the instruction, {rng.choice(_STYLES)}. Keep its meaning."
+        return _commission(parents.genome, bench.space.editable(parents.genome), task, bench, rng)
+
+
+class Shorten(Operator):
+    name = "shorten"
+
+    def weight(self, genome: Genome, bench: Bench) -> float:
+        return 0.5 if bench.writer and self._long(genome, bench) else 0.0
+
+    def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Commission:
+        task = "Shorten the instruction to half its length. Keep every rule that decides an answer."
+        return _commission(parents.genome, self._long(parents.genome, bench), task, bench, rng)
+
+    def _long(self, genome: Genome, bench: Bench) -> list[int]:
+        editable = bench.space.editable(genome)
+        return [at for at in editable if estimate_tokens(genome.sections[at].body) >= _WORTH_SHORTENING]
+
+
+def _commission(
+    genome: Genome,
+    among: list[int],
+    task: str,
+    bench: Bench,
+    rng: random.Random,
+    misses: Sequence[Record] = (),
+) -> Commission:
+    assert bench.writer
+    assert bench.space.form
+    at = rng.choice(among)
+    section, started = genome.sections[at], bench.writer.prefill
+    parts = [f"An assistant has this instruction:\n\n{section.body}"]
+    if len(genome.sections) > 1 and not started:
+        parts.insert(0, f"For reference only, a whole prompt:\n\n{genome.prompt}\n\nOne part is to change.")
+    if misses:
+        parts.append(f"The form of its answers is fixed. {bench.space.form.answer.describe()}".strip())
+    parts.append(task)
+    if slots := sections.SLOT.findall(section.body):
+        parts.append(f"Keep these placeholders exactly: {' '.join(f'{{{{{slot}}}}}' for slot in slots)}")
+    if not started:
+        parts.append("Put the new instruction between <instruction> and </instruction>.")
+    request = Request(
+        messages=(Message("system", (Text(_ROLE),)), Message("user", (Text("\n\n".join(parts)),))),
+        # A started reply has no preamble to allow for, and runs on a slow machine.
+        max_tokens=2 * estimate_tokens(section.body) + (60 if started else 600),
+        seed=rng.getrandbits(31),
+        prefill=_OPENING if started else "",
+    )
+
+    def finish(reply: str) -> Genome | None:
+        body = instruction(reply, started=started)
+        if body is None:
+            return None
+        changed = (*genome.sections[:at], section.with_body(body), *genome.sections[at + 1 :])
+        return replace(genome, sections=changed)
+
+    return Commission(request, finish, [record.case.inputs for record in misses])
+
+
+def instruction(reply: str, *, started: bool = False) -> str | None:
+    """The instruction in a writer's reply, or None where it is chatter or an answer."""
+    text = _THOUGHT.sub("", reply).strip()
+    if tagged := _TAGGED.findall(text):
+        text = tagged[-1].strip()
+    elif started:
+        text = re.split(r'"\s*(?:\n|\Z)', text)[0].strip()
+    else:
+        text = _PREAMBLE.sub("", text).strip()
+        text = text[1:-1] if text[:1] == text[-1:] == '"' else text
+    if text and (_CHATTER.match(text) or estimate_tokens(text) < 4 or text[0] + text[-1] in ("{}", "[]")):
+        return None
+    return text
+
+
+def _mistake(record: Record) -> str:
+    inputs = " | ".join(record.case.inputs.values())[:_CHARACTERS_SHOWN]
+    answer = record.text.strip()[-_CHARACTERS_SHOWN:] or "(nothing)"
+    return f"Input: {inputs}\nIts answer: {answer}\n{record.feedback[:_CHARACTERS_SHOWN]}".strip()

@@ -1,0 +1,75 @@
+"""Racing: candidates meet the same cases in the same order, and clear losers stop early."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evolve.replay import Evaluator
+from evolve.search.candidate import Candidate
+from evolve.search.shape import Shape
+from evolve.search.tuning import Tuner
+from fitness.base import Case, Fitness, Record, SerialFitness
+
+_CLEARLY = 1.3
+"""Standard errors behind the leader. An equal candidate is lost at about one cut in ten."""
+
+
+@dataclass
+class Track:
+    evaluator: Evaluator
+    fitness: Fitness
+    tuner: Tuner
+    shape: Shape
+    cases: Sequence[Case]
+    critical: Sequence[Case]
+    calls_left: Callable[[], int]
+
+    def race(self, candidates: Sequence[Candidate], leader: Candidate, rng: random.Random) -> None:
+        """Leaves each candidate stopped, failed or finished, with its genome tuned."""
+        running = list(candidates)
+        for size in sorted({min(rung, len(self.cases)) for rung in self.shape.rungs}):
+            self._advance(running, size, rng)
+            running = [candidate for candidate in running if candidate.state == "racing"]
+            if running and size < len(self.cases):
+                running = self._cut(running, leader.records[:size])
+        self.finish(running)
+
+    def finish(self, candidates: Sequence[Candidate]) -> None:
+        table = self.evaluator.evaluate([candidate.genome for candidate in candidates], self.critical)
+        for candidate, critical in zip(candidates, table, strict=True):
+            broken = isinstance(self.fitness, SerialFitness) and self.fitness.violation(candidate.records)
+            candidate.eligible = not broken and not any(map(self.fitness.missed, critical))
+            candidate.state = "finished"
+
+    def _advance(self, running: Sequence[Candidate], size: int, rng: random.Random) -> None:
+        done = len(running[0].records) if running else 0
+        table = self.evaluator.evaluate([candidate.genome for candidate in running], self.cases[done:size])
+        for candidate, records in zip(running, table, strict=True):
+            if any(record.status == "failed" for record in records):
+                # The champion got through these cases, so this prompt is at fault: too long, as a rule.
+                candidate.state = "failed"
+                continue
+            candidate.genome, candidate.records = self.tuner.tune(
+                candidate.genome, [*candidate.records, *records], rng
+            )
+            candidate.score = self.fitness.score(candidate.records)
+
+    def _cut(self, running: list[Candidate], leader: Sequence[Record]) -> list[Candidate]:
+        running = sorted(running, key=lambda candidate: candidate.rank, reverse=True)
+        to_beat = self.fitness.score(leader)
+        if running[0].score > to_beat:
+            leader, to_beat = running[0].records, running[0].score
+        hopeful = [c for c in running if c.score >= to_beat or not _clearly_behind(c.records, leader)]
+        finishing = (len(self.cases) - len(leader) + len(self.critical)) * self.shape.calls_per_case
+        kept = hopeful[: min(math.ceil(len(running) / 2), max(self.calls_left() // finishing, 1))]
+        for candidate in running:
+            candidate.state = "racing" if candidate in kept else "stopped"
+        return kept
+
+
+def _clearly_behind(records: Sequence[Record], leader: Sequence[Record]) -> bool:
+    gaps = np.array([ahead.score - record.score for record, ahead in zip(records, leader, strict=True)])
+    return bool(gaps.sum() > _CLEARLY * math.sqrt((gaps**2).sum()))

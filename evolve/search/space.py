@@ -1,0 +1,120 @@
+"""Which genomes a module allows, and the checks that a proposal passes before it costs anything."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from evolve import sections
+from evolve.genome import MAX_JSON, Demo, Genome
+from evolve.render import Form
+from evolve.sections import Section, key
+from fitness.base import Case
+from fitness.parameters import Parameter
+
+MAX_DEMOS = "max_demos"
+_DEFAULT_DEMOS = 24
+_PASTED_WORDS = 8
+"""So many words of a case in a row are a paste, as is the whole of a shorter case."""
+_SHORTEST_PASTE = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Space:
+    seed: Genome
+    form: Form | None = None
+    """None where there is no prompt, and only parameters evolve."""
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    free: frozenset[str] = frozenset()
+    frozen: frozenset[str] = frozenset()
+    sources: tuple[str, ...] = ()
+    max_tokens: int = 2000
+
+    def is_frozen(self, section: Section) -> bool:
+        return key(section.name) in self.frozen
+
+    def editable(self, genome: Genome) -> list[int]:
+        """The sections with words of their own, besides slots, that are not frozen."""
+        return [
+            at
+            for at, section in enumerate(genome.sections)
+            if not self.is_frozen(section) and len(sections.SLOT.sub("", section.body).split()) > 1
+        ]
+
+    def demo_limit(self, genome: Genome) -> int:
+        return int(genome.params.get(MAX_DEMOS, _DEFAULT_DEMOS)) if self.form else 0
+
+    def demo(self, case: Case) -> Demo:
+        assert self.form
+        assert case.outcome is not None
+        return Demo(case.id, dict(case.inputs), self.form.answer.write(case.outcome))
+
+    def with_section(self, genome: Genome, section: Section) -> Genome:
+        """Replace the section of that name, or add it after the prompt's stable part."""
+        assert self.form
+        parts = list(genome.sections)
+        names = [key(part.name) for part in parts]
+        if key(section.name) in names:
+            parts[names.index(key(section.name))] = section
+        else:
+            parts.insert(self.form.first_case_section(genome), section)
+        return replace(genome, sections=tuple(parts))
+
+    def adopt(self, genome: Genome, feedback: Sequence[Case]) -> Genome:
+        """Bring an earlier night's genome in line with today's settings and data."""
+        params = {
+            name: genome.params[name]
+            if name in genome.params and spec.allows(genome.params[name])
+            else spec.start
+            for name, spec in self.parameters.items()
+        }
+        current = {case.id: case for case in feedback if case.outcome} if genome.demos else {}
+        demos = tuple(self.demo(current[demo.case_id]) for demo in genome.demos if demo.case_id in current)
+        context = tuple(used for used in genome.context if used.source in self.sources)
+        genome = replace(genome, params=params, context=context)
+        for section in self._frozen_sections:
+            genome = self.with_section(genome, section)
+        return replace(genome, demos=demos[: self.demo_limit(genome)])
+
+    def storable(self, genome: Genome) -> bool:
+        constants = json.dumps(self.form.constants) if self.form else ""
+        return len(genome.json) + len(constants) <= MAX_JSON
+
+    def objection(self, child: Genome, parent: Genome, shown: Iterable[Mapping[str, str]] = ()) -> str | None:
+        """Why a proposal is not worth a call, if so. `shown` has the cases that its writer read."""
+        if child.tokens > self.max_tokens or not self.storable(child):
+            return "over the token limit"
+        if child.sections == parent.sections:
+            return None
+        old, new = sections.slots(parent.prompt), sections.slots(child.prompt)
+        if any(not section.body for section in set(child.sections) - set(parent.sections)):
+            return "empty"
+        if old - new:
+            return "loses a slot"
+        if new - old - sections.slots(self.seed.prompt) or child.prompt.count("{%") > parent.prompt.count(
+            "{%"
+        ):
+            return "invents a slot"
+        if not set(self._frozen_sections) <= set(child.sections):
+            return "changes a frozen section"
+        return "pastes a case" if _pastes(child.prompt, parent.prompt, shown) else None
+
+    @cached_property
+    def _frozen_sections(self) -> list[Section]:
+        return [section for section in self.seed.sections if self.is_frozen(section)]
+
+
+def _pastes(prompt: str, before: str, shown: Iterable[Mapping[str, str]]) -> bool:
+    new, old = (f" {' '.join(_words(text))} " for text in (prompt, before))
+    for words in (_words(text) for inputs in shown for text in inputs.values()):
+        size = min(len(words), _PASTED_WORDS)
+        runs = (f" {' '.join(words[at : at + size])} " for at in range(len(words) - size + 1))
+        if size >= _SHORTEST_PASTE and any(run in new and run not in old for run in runs):
+            return True
+    return False
+
+
+def _words(text: str) -> list[str]:
+    # Chinese and Japanese put no spaces between words, so two characters stand for one.
+    return re.findall(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+", text.casefold())

@@ -1,0 +1,66 @@
+"""Changes that need no new reply: the per-label bias, and parameters that leave the prompt as it is."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from evolve.genome import Genome
+from evolve.replay import Evaluator
+from evolve.search.space import Space
+from fitness.base import Case, Fitness, Record
+
+_SETTINGS_TRIED = 24
+_BALANCING_STEPS = 30
+
+
+class Tuner:
+    def __init__(
+        self, space: Space, evaluator: Evaluator, fitness: Fitness, feedback: Sequence[Case]
+    ) -> None:
+        self._space, self._evaluator, self._fitness = space, evaluator, fitness
+        self._choices = space.form.answer.choices if space.form else ()
+        counts = Counter(case.outcome for case in feedback if isinstance(case.outcome, str))
+        self._prior = np.array([counts[choice] + 1.0 for choice in self._choices])
+        self._prior /= self._prior.sum() or 1
+
+    def tune(
+        self, genome: Genome, records: Sequence[Record], rng: random.Random
+    ) -> tuple[Genome, Sequence[Record]]:
+        """The best variant on these cases, with its records. A tie keeps the genome as it is."""
+        cases = [record.case for record in records]
+        tried = [(genome, records)]
+        for step in range(2):
+            best = max(tried, key=lambda pair: self._fitness.score(pair[1])) if tried[1:] else tried[0]
+            variants = self._settings(best[0], rng) if step else self._balanced(genome, records)
+            tried = [best, *zip(variants, self._evaluator.evaluate(variants, cases), strict=True)]
+        return max(tried, key=lambda pair: self._fitness.score(pair[1]))
+
+    def _balanced(self, genome: Genome, records: Sequence[Record]) -> list[Genome]:
+        """Shift each label until the model expects it as often as the feedback split holds it.
+
+        This reads no outcome of the race's cases, so it cannot learn them by heart.
+        """
+        logprobs = np.array([record.logprobs for record in records if record.logprobs])
+        if not len(logprobs):
+            return []
+        bias = -logprobs.mean(axis=0)
+        for _ in range(_BALANCING_STEPS):
+            shifted = logprobs + bias
+            chances = np.exp(shifted - shifted.max(axis=1, keepdims=True))
+            expected = (chances / chances.sum(axis=1, keepdims=True)).mean(axis=0)
+            bias += np.log(self._prior / np.maximum(expected, 1e-9))
+        # Two decimals, so that rounding noise in the model cannot change a genome's id.
+        rounded = [round(float(value), 2) + 0.0 for value in bias - bias.mean()]
+        return [replace(genome, bias=dict(zip(self._choices, rounded, strict=True)))]
+
+    def _settings(self, genome: Genome, rng: random.Random) -> list[Genome]:
+        names = sorted(self._space.free & self._space.parameters.keys())
+        variants = []
+        for _ in range(_SETTINGS_TRIED if names else 0):
+            moved = rng.sample(names, rng.randint(1, min(len(names), 2)))
+            values = {name: self._space.parameters[name].from_unit(rng.random()) for name in moved}
+            variants.append(replace(genome, params={**genome.params, **values}))
+        return variants

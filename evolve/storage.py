@@ -1,0 +1,50 @@
+"""Versioned files that are written whole or not at all."""
+
+import os
+import uuid
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from evolve.errors import InputError
+
+
+class Stored(BaseModel):
+    """Anything that a later release must still open."""
+
+    format: int = 1
+
+
+S = TypeVar("S", bound=Stored)
+
+
+def parse(kind: type[S], text: str | bytes, where: object) -> S:
+    try:
+        if Stored.model_validate_json(text).format > kind.model_fields["format"].default:
+            raise InputError(f"{where} was written by a newer evolve: upgrade to open it.")
+        return kind.model_validate_json(text)
+    except ValidationError as error:
+        raise InputError(f"{where} is damaged ({first_problem(error)}): restore it from a copy.") from None
+
+
+def read(kind: type[S], path: Path) -> S:
+    return parse(kind, path.read_bytes(), path)
+
+
+def write(path: Path, content: Stored | str) -> None:
+    text = content if isinstance(content, str) else content.model_dump_json() + "\n"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    with draft.open("w", encoding="utf-8", newline="") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    message = problem["msg"].removeprefix("Value error, ")
+    place = ".".join(map(str, problem["loc"]))
+    return f"`{place}`: {message[0].lower()}{message[1:]}" if place else message

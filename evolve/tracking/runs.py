@@ -1,0 +1,133 @@
+"""A parent run for each evolution, and a child for each generation."""
+
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from evolve.errors import RunError
+from evolve.result import Result, Step
+from evolve.search.candidate import Generation
+from evolve.tracking.store import Store
+from evolve.versions import outline
+
+_LONGEST_PARAM = 5900
+
+
+class Tracker:
+    """Writes in the background, so that the search never waits, and an outage costs only the charts."""
+
+    def __init__(
+        self, store: Store, run_id: str, params: Mapping[str, Any], warn: Callable[[str], None]
+    ) -> None:
+        self._store, self._run_id, self._params, self._warn = store, run_id, params, warn
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="tracker")
+        self._parent = self._experiment = ""
+        self._logged: set[str] = set()
+        self._broken = False
+
+    def generation(self, generation: Generation, step: Step) -> None:
+        self._worker.submit(self._guarded, self._generation, generation, step)
+
+    def finish(self, result: Result, files: Mapping[str, bytes]) -> None:
+        self._worker.submit(self._guarded, self._finish, result, files).result()
+
+    def close(self) -> None:
+        """Where the run did not finish, show it as stopped until it is resumed."""
+        self._worker.shutdown(cancel_futures=True)
+        if self._parent:
+            self._guarded(lambda: self._store.client.set_terminated(self._parent, "KILLED"))
+
+    def _guarded(self, write: Callable[..., None], *arguments: Any) -> None:
+        if self._broken:
+            return
+        try:
+            with self._store.reaching():
+                self._parent = self._parent or self._open()
+                write(*arguments)
+        except RunError as error:
+            self._broken = True
+            self._warn(f"The run goes on untracked. {error}")
+
+    def _open(self) -> str:
+        client = self._store.client
+        self._experiment = self._store.experiment(self._params["module"])
+        parent = ""
+        for run in client.search_runs([self._experiment], f"tags.`evolve.run_id` = '{self._run_id}'"):
+            if "mlflow.parentRunId" not in run.data.tags:
+                parent = run.info.run_id
+                client.update_run(parent, "RUNNING")
+            elif run.info.status == "FINISHED":
+                self._logged.add(run.info.run_name)
+            else:
+                client.delete_run(run.info.run_id)
+        parent = parent or self._create(f"{self._params['population']} {self._run_id}", {})
+        self._log(parent, {}, self._params)
+        return parent
+
+    def _generation(self, generation: Generation, step: Step) -> None:
+        name = f"generation {generation.number:02}"
+        if name in self._logged:
+            return
+        client, best = self._store.client, generation.survivors[0]
+        child = self._create(name, {"mlflow.parentRunId": self._parent})
+        metrics = step.model_dump(exclude={"generation"})
+        params = {
+            "generation": generation.number,
+            "data_fingerprint": self._params["data_fingerprint"],
+            "best_genome": best.genome.id,
+            "best_operator": best.operator,
+            "best_prompt": best.genome.prompt,
+            "best_demos": len(best.genome.demos),
+        }
+        self._log(child, metrics | {"rejected": generation.rejected.total()}, params, generation.number)
+        self._log(self._parent, metrics, {}, generation.number)
+        rows = [
+            {
+                "genome": candidate.genome.id,
+                "operator": candidate.operator,
+                "parents": ", ".join(candidate.parents),
+                "score": round(candidate.score, 4),
+                "cases": len(candidate.records),
+                "state": "survived" if candidate in generation.survivors else candidate.state,
+                "tokens": candidate.genome.tokens,
+                "prompt": "\n".join(outline(candidate.genome)),
+            }
+            for candidate in generation.candidates
+        ]
+        if rows:
+            client.log_table(
+                child, {column: [row[column] for row in rows] for column in rows[0]}, "candidates.json"
+            )
+        client.set_terminated(child)
+
+    def _finish(self, result: Result, files: Mapping[str, bytes]) -> None:
+        client = self._store.client
+        tested = result.holdout.model_dump() if result.holdout else {}
+        holdout = {f"holdout_{name}": value for name, value in tested.items()}
+        totals = {"calls": result.calls, "usd": result.usd, "promoted": int(result.promoted)}
+        self._log(self._parent, holdout | totals, {}, len(result.steps))
+        client.set_tag(self._parent, "mlflow.note.content", result.verdict.sentence)
+        client.set_tag(self._parent, "champion", result.version)
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in {**files, "result.json": result.model_dump_json(indent=1).encode()}.items():
+                Path(folder, name).write_bytes(content)
+            client.log_artifacts(self._parent, folder)
+        client.set_terminated(self._parent)
+        self._parent = ""
+
+    def _create(self, name: str, tags: Mapping[str, str]) -> str:
+        tags = {**tags, "evolve.run_id": self._run_id, "mlflow.source.name": "evolve run"}
+        return str(self._store.client.create_run(self._experiment, tags=tags, run_name=name).info.run_id)
+
+    def _log(self, run: str, metrics: Mapping[str, float], params: Mapping[str, Any], step: int = 0) -> None:
+        from mlflow.entities import Metric, Param
+
+        now = int(time.time() * 1000)
+        self._store.client.log_batch(
+            run,
+            [Metric(name, value, now, step) for name, value in metrics.items()],
+            [Param(name, str(value)[:_LONGEST_PARAM]) for name, value in params.items()],
+        )

@@ -1,0 +1,102 @@
+"""Reaching MLflow: the workspace's own database, or a team's server."""
+
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from evolve.errors import InputError, RunError
+from evolve.workspace.folder import Workspace
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_QUIET = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # MLflow's own default waits four minutes on a server that is down.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+}
+
+
+class Store:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.folder = workspace.root / "mlruns"
+        self.team_uri = workspace.env.get("MLFLOW_TRACKING_URI")
+        self.uri = self.team_uri or _sqlite(self.folder / "mlflow.db")
+
+    @property
+    def exists(self) -> bool:
+        """False before the first run, when reading need not create anything."""
+        return bool(self.team_uri) or (self.folder / "mlflow.db").exists()
+
+    @property
+    def shown(self) -> str:
+        return _without_passwords(self.uri)
+
+    @cached_property
+    def client(self) -> "MlflowClient":
+        own = {name: value for name, value in self.workspace.env.items() if name.startswith("MLFLOW_")}
+        own.pop("MLFLOW_TRACKING_URI", None)
+        for name, value in (_QUIET | own).items():
+            os.environ.setdefault(name, value)
+        from mlflow import MlflowClient
+
+        for noisy in ("mlflow.store", "alembic"):
+            logging.getLogger(noisy).setLevel(logging.ERROR)
+        if self.uri.startswith("sqlite:///"):
+            self._create(Path(self.uri.removeprefix("sqlite:///")))
+        return MlflowClient(self.uri, self.uri)
+
+    def experiment(self, module: str) -> str:
+        with self.workspace.lock("experiments"):
+            if found := self.client.get_experiment_by_name(module):
+                if found.lifecycle_stage != "active":
+                    self.client.restore_experiment(found.experiment_id)
+                return str(found.experiment_id)
+            artifacts = None if self.uri.startswith("http") else (self.folder / "artifacts" / module).as_uri()
+            kind = {"mlflow.experimentKind": "custom_model_development"}  # opens on runs, not traces
+            return str(self.client.create_experiment(module, artifacts, kind))
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        """Turn whatever MLflow, its database driver or its HTTP client raises into one line."""
+        try:
+            yield
+        except (InputError, RunError):
+            raise
+        except Exception as error:
+            cause = _without_passwords(str(error).strip().partition("\n")[0])[:200]
+            remedy = "check MLFLOW_TRACKING_URI and the server" if self.team_uri else "check that file"
+            raise RunError(f"MLflow at {self.shown} failed ({cause}): {remedy}, and try again.") from error
+
+    def _create(self, path: Path) -> None:
+        """Migrations neither take turns nor survive a kill, so they run on a draft, under a lock."""
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+        if path.exists():
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock"), tempfile.TemporaryDirectory(dir=path.parent, prefix=".new") as folder:
+            if not path.exists():
+                draft = Path(folder, path.name)
+                SqlAlchemyStore(_sqlite(draft), (self.folder / "artifacts").as_uri()).engine.dispose()
+                draft.replace(path)
+
+
+def _sqlite(path: Path) -> str:
+    return f"sqlite:///{path.as_posix()}"
+
+
+def _without_passwords(text: str) -> str:
+    return re.sub(r"://[^/@\s]*@", "://***@", text)

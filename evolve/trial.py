@@ -1,0 +1,104 @@
+"""Trying a version outside the holdout, for people to look at. Nothing is promoted."""
+
+import random
+import secrets
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from evolve.errors import InputError, RunError
+from evolve.gate.significance import interval, measured
+from evolve.job import Crew, Job
+from evolve.models.budget import Budget
+from evolve.models.journal import Journal
+from evolve.order import Order
+from evolve.render import Renderer
+from evolve.tracking.registry import CHAMPION, Registry
+from evolve.tracking.store import Store
+from evolve.versions import Version
+from fitness.answers import Reading
+from fitness.base import Fitness, Record, Review
+
+DEFAULT_CASES = 200
+
+
+@dataclass(frozen=True)
+class Trial:
+    version: int | None
+    """None for the seed, before any run."""
+    fitness: Fitness
+    records: list[Record]
+    failed: int
+    score: float
+    interval: tuple[float, float]
+    review: Review
+    calls: int
+    usd: float
+
+
+@dataclass(frozen=True)
+class Opinion:
+    name: str
+    version: int | None
+    reading: Reading | None
+    text: str
+
+
+def evaluate(order: Order, which: str | None, size: int = DEFAULT_CASES) -> Trial:
+    """On feedback and selection cases, less those that the version shows as demos."""
+    with _ready(order, which) as (job, budget, version):
+        genome, fitness = version.genome if version else job.space.seed, job.dataset.fitness
+        shown = {demo.case_id for demo in genome.demos}
+        cases = [case for case in (*job.splits.feedback, *job.splits.selection) if case.id not in shown]
+        size = min(size, job.purse.calls // job.purse.calls_per_case)
+        (records,) = job.evaluator(budget).evaluate([genome], fitness.order(cases, size, random.Random(0)))
+        answered = [record for record in records if record.status != "failed"]
+        if not answered:
+            raise RunError(
+                f"No case got an answer: {records[0].text if records else 'there are none to ask'}."
+            )
+        return Trial(
+            version.number if version else None,
+            fitness,
+            answered,
+            len(records) - len(answered),
+            measured(fitness, answered),
+            interval(fitness, answered),
+            fitness.review({"champion": answered}),
+            budget.calls,
+            budget.usd,
+        )
+
+
+def opinions(order: Order, text: str | None, named: dict[str, str]) -> list[Opinion]:
+    """The seed's and the champion's answers to one case."""
+    with _ready(order, None) as (job, budget, version):
+        model = budget.wrap(job.crew.model)
+        inputs = job.form.match(named if text is None else {"text": text, **named})
+        renderers = {"seed": Renderer(job.space.seed, job.form, model.capabilities)}
+        if version:
+            renderers[CHAMPION] = Renderer(version.genome, version.label.form, model.capabilities)
+        replies = model.complete([renderer.request(inputs) for renderer in renderers.values()])
+        if failed := [reply.text for reply in replies if reply.finish == "failed"]:
+            raise InputError(f"The request failed: {failed[0]}")
+        return [
+            Opinion(
+                name,
+                version.number if version and name == CHAMPION else None,
+                renderer.read(reply),
+                reply.text,
+            )
+            for (name, renderer), reply in zip(renderers.items(), replies, strict=True)
+        ]
+
+
+@contextmanager
+def _ready(order: Order, which: str | None) -> Iterator[tuple[Job, Budget, Version | None]]:
+    module, limits = order.module_files, order.limits
+    registry = Registry(Store(order.workspace), module.name, order.population)
+    version = registry.version(which or CHAMPION) if which or registry.aliases() else None
+    with closing(Crew.of(order.workspace, order.population_file, batch=False)) as crew:
+        crew.model.check()
+        job = Job(order.workspace, module, crew, limits, champion=version.genome if version else None)
+        with closing(Journal(order.workspace.journal, f"trial-{secrets.token_hex(6)}")) as journal:
+            yield job, Budget(journal, calls=limits.calls, usd=limits.usd), version

@@ -1,0 +1,107 @@
+"""What the registry holds about a version, and how people read it."""
+
+import difflib
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from evolve.gate.verdict import Verdict
+from evolve.genome import Genome
+from evolve.models.protocol import Capabilities
+from evolve.render import Form, Renderer
+from evolve.storage import Stored
+
+Origin = Literal["seed", "search", "settings"]
+"""Where a version comes from. "settings" is the champion again, after its constants or labels changed."""
+
+
+class Label(Stored):
+    """All that goes with a genome into the registry."""
+
+    origin: Origin
+    run_id: str
+    seed: str
+    """A fingerprint of the seed that it descends from, so that an edit shows."""
+    form: Form
+    model: str
+    settings: dict[str, Any] = {}
+    """For the provider's own client."""
+    by_likelihood: bool = False
+    free: tuple[str, ...] = ()
+    """The parameters that no request shows."""
+    evidence: Verdict | None = None
+
+
+class Move(Stored):
+    """One change of champion."""
+
+    version: int
+    previous: int | None
+    by: Literal["seed", "gate", "settings", "person", "rollback"]
+    proven: bool
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    genome: Genome
+    label: Label
+    created: datetime
+    moves: tuple[Move, ...] = ()
+    """Each time that it became the champion, oldest first."""
+
+    @property
+    def standing(self) -> str:
+        if self.label.origin != "search":
+            return "seed" if self.label.origin == "seed" else "new settings"
+        return "proven" if self.label.evidence and self.label.evidence.passed else "unproven"
+
+    def summary(self) -> dict[str, Any]:
+        """As JSON values, without the genome."""
+        evidence = self.label.evidence
+        return {
+            "version": self.number,
+            "standing": self.standing,
+            "created": self.created.isoformat(),
+            "model": self.label.model,
+            "run_id": self.label.run_id,
+            "evidence": evidence.model_dump() if evidence else None,
+            "moves": [move.model_dump(mode="json", exclude={"format"}) for move in self.moves],
+        }
+
+
+def template(genome: Genome, form: Form) -> list[dict[str, str]]:
+    """The messages, demos included, with a `{{slot}}` for each input."""
+    request = Renderer(genome, form, Capabilities()).request(
+        {name: f"{{{{{name}}}}}" for name in form.inputs}
+    )
+    return [{"role": message.role, "content": message.text} for message in request.messages]
+
+
+def needs_forge(genome: Genome, label: Label) -> list[str]:
+    """What pasted messages and settings would leave behind."""
+    missing = ["the choice among labels by their likelihood"] if label.by_likelihood else []
+    missing += ["the per-label bias"] if genome.bias else []
+    missing += [f"the context from `{used.source}`" for used in genome.context]
+    return missing + [
+        f"the parameter {name} = {genome.params[name]}" for name in label.free if name in genome.params
+    ]
+
+
+def outline(genome: Genome) -> list[str]:
+    """The whole genome as lines, for reading and for diffs."""
+    lines = genome.prompt.splitlines()
+    for demo in genome.demos:
+        lines.append(f"demo: {' | '.join(demo.inputs.values())} -> {demo.reply}".replace("\n", " "))
+    lines += [f"context: {used.source} (share {used.share:g})" for used in genome.context]
+    lines += [f"{name} = {json.dumps(value)}" for name, value in sorted(genome.params.items())]
+    if genome.bias:
+        lines.append("bias: " + ", ".join(f"{label} {value:+.2f}" for label, value in genome.bias.items()))
+    return lines
+
+
+def diff(old: Genome, new: Genome) -> list[str]:
+    lines = list(difflib.unified_diff(outline(old), outline(new), lineterm="", n=1))[2:]
+    return ["..." if line.startswith("@@") else line for line in lines][1:]

@@ -1,0 +1,1 @@
+"""A workspace: any folder with `populations/` and `datasets/`."""

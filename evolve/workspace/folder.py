@@ -1,0 +1,113 @@
+"""Where things lie in a workspace, and finding them by name."""
+
+import importlib
+import os
+import re
+import runpy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+from filelock import BaseFileLock, FileLock
+
+from evolve.errors import InputError
+from evolve.workspace.module import SETTINGS_FILE, Module
+from evolve.workspace.population import Population
+from evolve.workspace.settings import read_settings
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+
+
+def check_name(name: str, what: str) -> str:
+    """Names become folders and registry entries, and a dot parts the module from the population."""
+    if not _NAME.fullmatch(name):
+        raise InputError(f"{name!r} cannot name a {what}: use up to 64 letters, digits, '-' and '_'.")
+    return name
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def find(cls, start: str | Path | None = None) -> "Workspace":
+        """The workspace at or above `start`, which is EVOLVE_WORKSPACE or the current folder by default."""
+        here = Path(start or os.environ.get("EVOLVE_WORKSPACE") or ".").resolve()
+        for folder in (here, *here.parents):
+            if (folder / "populations").is_dir() and (folder / "datasets").is_dir():
+                return cls(folder)
+        raise InputError(f"{here} is not a workspace (no populations/ and datasets/): run `evolve init`.")
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def journal(self) -> Path:
+        return self.runs / "journal.db"
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        """The process's variables, over those of `.env`."""
+        try:
+            stored = dotenv_values(self.root / ".env", encoding="utf-8-sig", interpolate=False)
+        except UnicodeDecodeError:
+            raise InputError(f"{self.root / '.env'} is not UTF-8 text: save it as UTF-8.") from None
+        return {name: value for name, value in [*stored.items(), *os.environ.items()] if value}
+
+    def lock(self, name: str) -> BaseFileLock:
+        (self.runs / "locks").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.runs / "locks" / f"{name}.lock")
+
+    def populations(self) -> list[str]:
+        return sorted(
+            path.stem for path in self.root.glob("populations/*.toml") if _NAME.fullmatch(path.stem)
+        )
+
+    def population(self, name: str) -> Population:
+        if name not in (known := self.populations()):
+            raise InputError(
+                f"There is no population {name!r}: choose from {', '.join(known) or 'none'}, "
+                "or add its file to populations/."
+            )
+        return read_settings(Population, self.root / "populations" / f"{name}.toml")
+
+    def modules(self) -> list[str]:
+        found = (path.parent.name for path in self.root.glob(f"datasets/*/{SETTINGS_FILE}"))
+        return sorted(filter(_NAME.fullmatch, found))
+
+    def module(self, name: str) -> Module:
+        if name not in (known := self.modules()):
+            choose = f"choose from {', '.join(known)}, or " if known else ""
+            raise InputError(f"There is no module {name!r}: {choose}create it with `evolve add`.")
+        return Module.read(self.root / "datasets" / name)
+
+    def default_modules(self, population: Population) -> list[str]:
+        """The population's own list, or else the user's modules, or else the starters."""
+        if population.modules:
+            return list(population.modules)
+        if not (names := self.modules()):
+            raise InputError("This workspace has no module: run `evolve add`, or `evolve init` for starters.")
+        return [name for name in names if not self.module(name).settings.starter] or names
+
+    def resolve(self, name: str) -> Callable[..., Any]:
+        """The user's function: `file.py:function`, from the workspace's root, or `package.module:function`."""
+        place, _, function = name.rpartition(":")
+        if not place:
+            raise InputError(f"{name!r} does not name a function: write it as 'file.py:function'.")
+        beside = self.root / (place if place.endswith(".py") else f"{place.replace('.', '/')}.py")
+        try:
+            if place.endswith(".py") or beside.exists():
+                found = runpy.run_path(str(beside)).get(function)
+            else:
+                found = getattr(importlib.import_module(place), function, None)
+        except Exception as error:
+            raise InputError(
+                f"Cannot load {name!r} ({type(error).__name__}: {error}): correct it."
+            ) from error
+        if not callable(found):
+            raise InputError(f"{place} has no function {function!r}: correct the name in module.toml.")
+        return found  # type: ignore[no-any-return]

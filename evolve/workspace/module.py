@@ -1,0 +1,81 @@
+"""A module's folder: module.toml, the seed prompt and the data."""
+
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from evolve.errors import InputError
+from evolve.workspace.settings import SettingsFile, Table, read_settings, read_text
+from fitness.domain import Domain
+from fitness.parameters import Parameter, Value
+
+DOMAINS = ("labels", "trading")
+SETTINGS_FILE = "module.toml"
+SPLITS_FILE = "splits.json"
+
+
+class GateSettings(Table):
+    risk: float = Field(default=0.05, gt=0, le=0.5)
+    tests: int = Field(default=10, ge=1, le=1000)
+
+    @property
+    def alpha(self) -> float:
+        return self.risk / self.tests
+
+
+class ModuleSettings(SettingsFile):
+    """The engine's keys. All others are the domain's, which checks them."""
+
+    model_config = ConfigDict(extra="allow")
+
+    fitness: str = "labels"
+    prompt: str = "prompt.md"
+    starter: str | None = None
+    """Says where a starter's data comes from, and marks the module as one."""
+    frozen: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    rubric: str | None = None
+    constants: dict[str, Value] = {}
+    parameters: dict[str, Parameter] = {}
+    max_prompt_tokens: int | None = Field(default=None, ge=1)
+    max_reply_tokens: int | None = Field(default=None, ge=1, le=100_000)
+    context_tokens: int = Field(default=400, ge=1, le=100_000)
+    gate: GateSettings = GateSettings()
+
+    @property
+    def of_domain(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    folder: Path
+    settings: ModuleSettings
+    prompt: str
+
+    @classmethod
+    def read(cls, folder: Path) -> "Module":
+        settings = read_settings(ModuleSettings, folder / SETTINGS_FILE)
+        return cls(folder.name, folder, settings, read_text(folder / settings.prompt))
+
+    @property
+    def domain(self) -> Domain:
+        return domain(self.settings.fitness)
+
+    @property
+    def data(self) -> Path:
+        return self.folder / self.domain.data_file
+
+    def ledger(self, population: str) -> Path:
+        return self.folder / "ledger" / f"{population}.json"
+
+
+def domain(name: str) -> Domain:
+    if name not in DOMAINS:
+        raise InputError(f"There is no fitness '{name}': choose {' or '.join(DOMAINS)}.")
+    found: Domain = importlib.import_module(f"fitness.{name}").DOMAIN
+    return found

@@ -1,0 +1,54 @@
+"""A population's file: one model, with its budget."""
+
+from datetime import date
+
+from pydantic import Field, field_validator
+
+from evolve.models.spec import ModelSpec
+from evolve.workspace.settings import SettingsFile, Table
+
+
+class Limits(Table):
+    """For each module's run. The first one reached ends the search."""
+
+    calls: int = Field(default=4000, ge=1, le=10_000_000)
+    usd: float | None = Field(default=None, ge=0)
+
+
+class Population(SettingsFile, ModelSpec):
+    modules: tuple[str, ...] = ()
+    writer: ModelSpec | None = None
+    judge: ModelSpec | None = None
+    cutoff: date | None = None
+    """The end of the model's training data."""
+    budget: Limits = Limits()
+
+    @field_validator("writer", "judge", mode="before")
+    @classmethod
+    def _by_name(cls, value: object) -> object:
+        return {"model": value} if isinstance(value, str) else value
+
+    @field_validator("batch")
+    @classmethod
+    def _a_flag(cls, value: bool) -> bool:
+        raise ValueError(
+            "batches are asked for with `evolve run --batch`, since decisions must not wait for one"
+        )
+
+    def spec(self, other: ModelSpec | None = None, *, batch: bool = False) -> ModelSpec:
+        """The model's own settings, or those of its writer or judge.
+
+        Those share the model's address and key only where they have the same provider, and its price
+        only where they are the same model.
+        """
+        own = {name: getattr(self, name) for name in ModelSpec.model_fields} | {"batch": batch}
+        if other is None:
+            return ModelSpec.model_validate(own)
+        shared: dict[str, object] = own if other.provider == self.provider else {"batch": own["batch"]}
+        if other.model != self.model:
+            shared = {
+                name: value for name, value in shared.items() if name not in ("price", "reasoning_tokens")
+            }
+        if other.base_url not in (None, self.base_url):
+            shared.pop("api_key_env", None)
+        return ModelSpec.model_validate(shared | other.model_dump(exclude_unset=True))

@@ -1,0 +1,59 @@
+"""Reading the TOML files that users edit."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from evolve.errors import InputError
+from evolve.storage import first_problem
+
+MAX_BYTES = 1_000_000
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class SettingsFile(Table):
+    format: int = 1
+
+    @field_validator("format")
+    @classmethod
+    def _known(cls, value: int) -> int:
+        if value > 1:
+            raise ValueError("this file is for a newer evolve; upgrade to open it")
+        return value
+
+
+T = TypeVar("T", bound=SettingsFile)
+
+
+def read_text(path: Path) -> str:
+    """Line ends are kept, since a prompt goes in byte for byte."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes: is it the right file?")
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path} ({error.strerror}): check the path.") from None
+
+
+def read_settings(kind: type[T], path: Path) -> T:
+    try:
+        return kind.model_validate(tomllib.loads(read_text(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Correct it.") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"] != "extra_forbidden":
+            raise InputError(f"{path}: {first_problem(error)}. Correct it.") from None
+        *tables, name = map(str, problem["loc"])
+        owner = kind.model_fields[tables[0]].annotation if tables else kind
+        near = difflib.get_close_matches(name, getattr(owner, "model_fields", ()), n=1)
+        remedy = f"did you mean `{near[0]}`?" if near else "remove it."
+        raise InputError(f"{path} has an unknown key `{'.'.join([*tables, name])}`: {remedy}") from None
