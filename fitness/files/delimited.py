@@ -1,11 +1,17 @@
 """CSV and its relatives, with any of the usual separators."""
 
+import codecs
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
+
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from fitness.domain import ReadOptions
 from fitness.errors import InputError
@@ -21,19 +27,24 @@ class _BadQuotes(InputError):
     pass
 
 
-def read_delimited(name: str, text: io.TextIOWrapper, options: ReadOptions, known: Known) -> Table:
+def read_delimited(name: str, data: bytes, encoding: str, options: ReadOptions, known: Known) -> Table:
+    text = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_LENGTH + 1))
     first = text.readline(20).strip('\r\n"')
     declared = first[4] if len(first) >= 5 and first.startswith("sep=") else None
     samples = {separator: _sample(text, separator) for separator in declared or SEPARATORS}
     separator = max(samples, key=lambda separator: _regularity(samples[separator]))
-    if not _regularity(samples[separator]) and not declared:
+    # A file of one column has no separator, whatever its texts contain.
+    alone = any(len(row) == 1 and row[0].isidentifier() and known(row[0]) for row in samples[separator][:1])
+    if not declared and _regularity(samples[separator]) < (1.5 if alone else 0.3):
         separator = ","
     # Spaces after a separator are layout where a whole row has them, and otherwise part of the text.
     rows = [row for row in samples[separator] if len(row) > 1 and row[1].strip()]
     spaced = any(all(cell.startswith(" ") for cell in row[1:] if cell) for row in rows[:1])
+    plain = encoding == "utf-8-sig" and separator.isascii() and not spaced and b'"' not in data
+    shortcut = partial(_unquoted, name, data, separator) if plain else None
     try:
-        table = from_grid(name, _rows(name, text, separator, spaced, quoted=True), options, known)
+        table = from_grid(name, _rows(name, text, separator, spaced, quoted=True), options, known, shortcut)
     except _BadQuotes:
         if separator != "\t":
             raise
@@ -41,6 +52,26 @@ def read_delimited(name: str, text: io.TextIOWrapper, options: ReadOptions, know
         table = from_grid(name, _rows(name, text, separator, spaced, quoted=False), options, known)
     table.local_numbers = separator == ";"
     return table
+
+
+def _unquoted(name: str, data: bytes, separator: str, skip: int, width: int) -> list[pa.ChunkedArray] | None:
+    """Arrow is several times faster than the csv module, but lax about quotes and strict about widths."""
+    limits.check_shape(name, data.count(b"\n") - skip, width)
+    start = max((match.end() for match in islice(re.finditer(rb"\r\n?|\n|\Z", data), skip)), default=0)
+    if start and data.startswith(codecs.BOM_UTF8, start):
+        return None  # Arrow would drop it, but below the header it is text.
+    names = [str(position) for position in range(width)]
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(data)[start:]),
+            arrow_csv.ReadOptions(column_names=names),
+            arrow_csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    limits.check_shape(name, table.num_rows, width)
+    return list(table.columns)
 
 
 def _sample(text: io.TextIOWrapper, separator: str) -> list[list[str]]:

@@ -100,7 +100,7 @@ def _records(name: str, document: Any, known: Known) -> list[Any]:
     if tables:
         raise InputError(f"{name} holds several tables ({listed(tables)}). Save each as its own file.")
     if values and all(isinstance(value, dict) for value in values):
-        if not named and any(map(known, values[0])):
+        if not named and all(any(map(known, value)) for value in values):
             return [{"key": key, **value} for key, value in document.items()]
         if len(values) > 1 and all(value.keys() == values[0].keys() for value in values):
             return [{"key": row} | {key: value[row] for key, value in document.items()} for row in values[0]]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import codecs
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -62,7 +64,18 @@ def read_table(
     table.keep(~empty)
     if not len(table):
         raise InputError(f"{name} has no rows of data. Export it again, with a header and its rows.")
+    if not saved:
+        _drop_total(table)
     return table
+
+
+def _drop_total(table: Table) -> None:
+    """A last row of "Total" and numbers belongs to the spreadsheet, not to the data."""
+    cells = [text for column in table.columns.values() if (text := cell_text(column[-1].as_py()).strip())]
+    total = len(table) > 2 and re.fullmatch(r"(?i)(grand )?totals?:?", cells[0] if cells else "")
+    if total and all(re.fullmatch(r"[-\d.,\s]+", cell) for cell in cells[1:]):
+        table.notes.append(f"Skipped the totals in row {table.rows[-1]}.")
+        table.keep(np.arange(len(table)) < len(table) - 1)
 
 
 def _read_file(path: Path, options: ReadOptions, known: Known) -> Table:
@@ -101,26 +114,31 @@ def _read_at_most(name: str, file: io.BufferedIOBase, limit: int) -> bytes:
 
 
 def _read_text(name: str, data: bytes, options: ReadOptions, known: Known) -> Table:
-    encoding = options.encoding or _encoding(data)
+    # The mark outranks a module's `encoding`, since `add` writes its file anew as UTF-8.
+    named = None if data.startswith(codecs.BOM_UTF8) else options.encoding
+    encoding = named or _encoding(data)
     remedy = "Save it as CSV in UTF-8, or name its encoding with --encoding."
     if encoding is None:
         raise InputError(f"{name} is not text in a known encoding. {remedy}")
     try:
-        utf8 = encoding.lower().replace("-", "").replace("_", "") in ("utf8", "ascii")
-        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig" if utf8 else encoding, newline="")
-        opening = "".join(text.read(1000).split())
-        text.seek(0)
+        codec = "utf-8-sig" if codecs.lookup(encoding).name in ("utf-8", "ascii") else encoding
+        opening = "".join(data[:1000].decode(codec, "ignore").split())
         if opening.lower().startswith(("<!doctype", "<html", "<?xml", "%pdf")):
             raise InputError(f"{name} is a page or a document, not a table. Export it as CSV or xlsx.")
-        if opening.startswith(("{", "[{", "[[", '["', "[]")):
+        if opening.startswith(("{", "[{", "[[", '["', "[]")) or name.lower().endswith((".json", ".jsonl")):
             limits.check(name, len(data), limits.DOCUMENT_BYTES, "bytes")
-            table = read_json(name, text.read(), options, known)
+            table = read_json(name, data.decode(codec), options, known)
         else:
-            table = read_delimited(name, text, options, known)
+            table = read_delimited(name, data, codec, options, known)
     except (UnicodeError, LookupError):
         raise InputError(f"{name} cannot be read as {quote(encoding)}. {remedy}") from None
-    if not options.encoding and not utf8 and not encoding.startswith("utf"):
-        table.notes.append(f"Read as {encoding}. If letters look wrong, name another with --encoding.")
+    if (
+        encoding == "cp1252"
+        and not options.encoding
+        and (word := re.search(rb"[\x80-\xff][^,;\s]{0,20}", data))
+    ):
+        example = quote(data[max(word.start() - 10, 0) : word.end()].decode(encoding))
+        table.notes.append(f"Read as cp1252. If {example} looks wrong, name the encoding with --encoding.")
     return table
 
 
@@ -128,7 +146,9 @@ def _encoding(data: bytes) -> str | None:
     from charset_normalizer import from_bytes
 
     # No text is too untidy to be a user's own, and one that mentions a charset does not declare it.
-    match = from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False).best()
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # Left to its ranking, the library takes UTF-8 with many symbols for cp1252.
+    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     return match.encoding if match is not None else None
 
 

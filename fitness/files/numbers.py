@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fitness.errors import InputError
-from fitness.files.table import Mask, Table, is_text, mask, quote
+from fitness.files.table import Mask, Table, mask, quote
 
-_NOISE = r"[\s\p{Zs}\p{Sc}'\x{2019}]|^[A-Z]{1,4}[ $]| [A-Z]{3,4}$"
+_CURRENCY = "(?:USD[TC]?|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|BRL|KRW|BTC|ETH)"
+_NOISE = rf"^{_CURRENCY}|{_CURRENCY}$|^[A-Z]{{1,2}}\$|[\s\p{{Zs}}\p{{Sc}}'\x{{2019}}]"
 _POINT = r"^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?$"
 _COMMA = r"^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][-+]?\d{1,3})?$"
-_SUFFIXES = {"[kK]": "e3", "M": "e6", "B": "e9", "T": "e12"}
+_REWRITES = {r"^\((.*)\)$": r"-\1", "^(.+)-$": r"-\1", "[kK]$": "e3", "M$": "e6", "B$": "e9", "T$": "e12"}
 
 
 def read_numbers(table: Table, names: Sequence[str]) -> list[NDArray[np.float64]]:
@@ -41,18 +42,17 @@ def read_numbers(table: Table, names: Sequence[str]) -> list[NDArray[np.float64]
 
 def tidy(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Only digits, signs, exponents and the two marks are left of a number."""
-    if not pc.any(pc.match_substring_regex(text, r"[^-0-9.,]")).as_py():
+    if not pc.any(pc.match_substring_regex(text, r"[^-0-9.,]|\d-")).as_py():
         return text
     text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
     text = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), _NOISE, "")
-    for suffix, exponent in _SUFFIXES.items():
-        text = pc.replace_substring_regex(text, f"{suffix}$", exponent)
+    for spelling, plain in _REWRITES.items():
+        text = pc.replace_substring_regex(text, spelling, plain)
     return text
 
 
 def looks_numeric(text: pa.ChunkedArray) -> Mask:
     """Which cells are numbers under either decimal mark."""
-    assert is_text(text)
     return mask(pc.match_substring_regex(tidy(text), f"{_POINT}|{_COMMA}"))
 
 

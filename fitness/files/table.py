@@ -156,7 +156,12 @@ def cell_text(value: Any) -> str:
 
 
 def text_column(values: Iterable[Any]) -> pa.ChunkedArray:
-    column = pa.array([cell_text(value) for value in values], pa.string())
+    cells = [cell_text(value) for value in values]
+    try:
+        column = pa.array(cells, pa.string())
+    except UnicodeEncodeError:
+        # JSON can hold half of an emoji, where a text was cut short.
+        column = pa.array([cell.encode(errors="replace").decode() for cell in cells], pa.string())
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
 

@@ -37,7 +37,7 @@ def read_times(table: Table, name: str) -> Times:
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return _from_numbers(table, read_numbers(table, [name])[0])
     text = pc.utf8_trim_whitespace(table.text(name))
-    numeric = mask(pc.match_substring_regex(text, r"^\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?$"))
+    numeric = mask(pc.match_substring_regex(text, r"^-?\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?$"))
     times = np.full(len(table), _NEVER)
     if numeric.any():
         figures = pc.replace_substring(text.filter(numeric), ",", ".")
@@ -66,6 +66,10 @@ def _from_stamps(table: Table, stamps: pa.ChunkedArray) -> Times:
 def _from_numbers(table: Table, values: NDArray[np.float64]) -> Times:
     """Each value's size shows its unit, since exchanges have changed theirs in mid-file."""
     times = np.full(len(values), _NEVER)
+    size = np.abs(values)
+    if ((size >= 1e10) & (size < 1e11)).any() and np.nanmax(size) < 1e13:
+        # Milliseconds that reach back to 1970 pass through every size.
+        return values.astype("datetime64[ms]").astype("datetime64[us]")
     for low, high, micros in ((1e8, 1e10, 1e6), (1e11, 1e13, 1e3), (1e14, 1e16, 1), (1e17, 1e19, 1e-3)):
         unix = (values >= low) & (values < high)
         times[unix] = np.rint(values[unix] * micros).astype(np.int64).astype("datetime64[us]")
@@ -75,7 +79,8 @@ def _from_numbers(table: Table, values: NDArray[np.float64]) -> Times:
     for digits, layout in ((4, "%Y"), (8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
         years = values // 10 ** (digits - 4)
         packed = (years >= 1800) & (years < 2200)
-        if packed.any():
+        # Twelve digits may as well be milliseconds in 1976, unless the whole column is like that.
+        if packed.any() and (digits < 12 or packed[size > 0].all()):
             import pandas as pd
 
             text = values[packed].astype(np.int64).astype(str)

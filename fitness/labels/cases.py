@@ -29,7 +29,7 @@ def build_cases(rows: Rows) -> Cases:
     inputs = list(zip(*(rows.column(name) for name in layout.inputs), strict=True))
     used = {rows.header(name) for name in (*layout.inputs, *layout.fields.values())}
     extra = {name: cells for name, cells in rows.cells.items() if name not in used}
-    times, known = rows.times(layout.time), rows.times(layout.known_at)
+    times, known = rows.column(layout.time), rows.column(layout.known_at)
     groups, critical = rows.column(layout.group), rows.critical()
 
     cases: list[Case] = []
@@ -55,13 +55,15 @@ def build_cases(rows: Rows) -> Cases:
         if first.setdefault(moment, i) != i:
             left["contradictions"].append(i)
         copies[key] = copy = copies.get(key, 0) + 1
+        time = datetime.fromisoformat(times[i]) if layout.time else None
+        known_at = datetime.fromisoformat(known[i]) if known[i].strip() else None
         cases.append(
             Case(
                 id=key if copy == 1 else f"{key}~{copy}",
                 inputs=dict(zip(layout.inputs, inputs[i], strict=True)),
                 outcome=outcomes[i],
-                time=times[i],
-                known_at=_not_before(known[i], times[i]),
+                time=time,
+                known_at=max(known_at, time) if known_at and time else known_at,
                 stratum=strata[i],
                 groups=keys,
                 critical=critical[i],
@@ -77,10 +79,6 @@ def build_cases(rows: Rows) -> Cases:
         {name: len(found) for name, found in left.items()},
         _notes(rows, left, first),
     )
-
-
-def _not_before(known: datetime | None, time: datetime | None) -> datetime | None:
-    return max(known, time) if known and time else known
 
 
 def _outcomes(rows: Rows) -> tuple[dict[str, AnswerFormat], list[Answer | None], list[str]]:

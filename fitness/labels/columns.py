@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fitness.errors import InputError
 from fitness.files import Table, column_key, read_times
 from fitness.files.grid import Known
 from fitness.files.numbers import looks_numeric
-from fitness.files.table import blank, listed, quote, text_column
+from fitness.files.table import Mask, blank, listed, quote, text_column
 from fitness.labels.layout import KINDS, Kind, Layout
 
 # Names by preference: one of the first kind settles the matter.
@@ -50,8 +50,7 @@ def complete(table: Table, layout: Layout, *, dated: bool) -> Layout:
         raise InputError(f"{table.name} has no header. Add a first row of names, such as text,label.")
     taken = {table.require(name, option) for option, name in layout.named}
     free = [name for name in table.columns if name not in taken]
-    if dated:
-        layout = _with_times(table, layout, free)
+    spare = free
     free = [
         name
         for name in free
@@ -71,7 +70,17 @@ def complete(table: Table, layout: Layout, *, dated: bool) -> Layout:
                 f"The column {quote(name)} is both an input and the answer, so the model would be shown "
                 "the answer. Take it out of the inputs, and out of the prompt's slots."
             )
-    return _with_kinds(table, layout)
+    return _with_kinds(table, _with_times(table, layout, spare) if dated else layout)
+
+
+def case_rows(table: Table, layout: Layout) -> Mask:
+    """The rows that have an input and, unless a judge scores them, an answer."""
+
+    def filled(names: Iterable[str]) -> Mask:
+        columns = [table.columns[table.require(name, "inputs")] for name in names]
+        return np.asarray(~np.all([blank(column) for column in columns], axis=0))
+
+    return filled(layout.inputs) & (layout.metric == "judge" or filled(layout.fields.values()))
 
 
 def _conventional(names: Sequence[str], tiers: Sequence[str]) -> str | None:
@@ -110,7 +119,9 @@ def _with_times(table: Table, layout: Layout, free: list[str]) -> Layout:
     found = [name for name in free if column_key(name) in TIMES.split()]
     if layout.time is None and found:
         remedy = f"To split in time order, give {table.option('time', 'COLUMN')}"
-        missing = np.isnat(read_times(table, found[0])) if len(found) == 1 else None
+        missing = (
+            np.isnat(read_times(table, found[0])) & case_rows(table, layout) if len(found) == 1 else None
+        )
         if missing is None:
             table.notes.append(f"Several columns may hold the time ({listed(found)}). {remedy}.")
         elif missing.any():
@@ -172,7 +183,9 @@ def _kind(table: Table, name: str) -> Kind:
         cause = "is empty" if blank(table.columns[name]).all() else "holds only spreadsheet errors"
         raise InputError(f"In {table.name}, the column {quote(name)} {cause}. Label some rows first.")
     numeric = looks_numeric(text_column(key.upper() for key in counts))
-    if np.average(numeric, weights=list(counts.values())) < 0.95:
+    words = sum(number for number, figure in zip(counts.values(), numeric, strict=True) if not figure)
+    # A stray "n/a" among numbers is a fault to report, not a sign of labels.
+    if words > max(counts.total() > 3, 0.05 * counts.total()):
         few = len(counts) <= 10 and all(len(key.split()) <= 3 for key in counts)
         return "label" if few or _repeats(counts) else "text"
     whole = [int(key) for key in counts if re.fullmatch(r"-?\d{1,9}", key)]

@@ -22,6 +22,8 @@ from fitness.labels.rows import Rows, read_rows
 if TYPE_CHECKING:
     import pandas as pd
 
+_NO_CASES = "{} has no row with both an input and an answer. Label some rows first."
+
 
 class Labels(Domain):
     data_file = "cases.csv"
@@ -37,7 +39,9 @@ class Labels(Domain):
         if not target.exists():
             rows = _read_new(source, layout, options)
             summary = _summary(rows, added=len(rows), corrected=0, total=len(rows))
-            save_csv(target, rows.cells)
+            if not summary.facts["cases"]:
+                raise InputError(_NO_CASES.format(rows.table.name))
+            _save(target, rows, rows.cells)
             return summary
         given = Layout.from_options(options)
         old = _read_stored(target, layout if settings else given, dated=not settings)
@@ -47,7 +51,7 @@ class Labels(Domain):
         total = len(old) + len(merged.added)
         summary = _summary(new, added=len(merged.added), corrected=len(merged.corrected), total=total)
         if merged.cells != old.cells:
-            save_csv(target, merged.cells)
+            _save(target, old, merged.cells)
         lines = [*summary.lines, *_changes(old, new, merged)]
         return Summary(facts=summary.facts, lines=lines, settings=old.layout.settings())
 
@@ -55,7 +59,7 @@ class Labels(Domain):
         rows = _read_stored(path, Layout.from_settings(settings))
         found = build_cases(rows)
         if not found.cases:
-            raise InputError(f"{path} has no row with both an input and an answer. Label some rows first.")
+            raise InputError(_NO_CASES.format(path))
         return Dataset(
             cases=found.cases,
             fitness=_fitness(rows.layout, found.answer, resolve),
@@ -77,6 +81,13 @@ def _read_new(source: Path | pd.DataFrame, layout: Layout, options: ReadOptions)
 def _read_stored(path: Path, layout: Layout, *, dated: bool = False) -> Rows:
     table = read_saved(path, layout.options, known(layout))
     return read_rows(table, complete(table, layout, dated=dated))
+
+
+def _save(target: Path, rows: Rows, cells: dict[str, list[str]]) -> None:
+    """Numbers are written with the decimal mark that module.toml will read them with."""
+    fields = rows.layout.fields if rows.layout.decimal == "comma" else {}
+    numbers = [rows.header(name) for field, name in fields.items() if rows.layout.kind(field) == "number"]
+    save_csv(target, cells | {name: [cell.replace(".", ",") for cell in cells[name]] for name in numbers})
 
 
 def _adopt(table: Table, old: Rows, given: Layout) -> Layout:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from fitness.files import column_key
 from fitness.labels.columns import label_key
 from fitness.labels.rows import Rows
 
@@ -87,7 +88,11 @@ def _by_key(rows: Rows) -> dict[str, list[int]]:
 
 def _aligned(old: Rows, new: Rows) -> dict[str, list[str]]:
     """The new rows under the module's own headers, with its own spelling of each label."""
-    cells = {old.header(name): new.cells[name] for name in new.cells}
+    unclaimed = {column_key(name): name for name in old.cells if name not in new.cells}
+    cells = {
+        name if name in old.cells else unclaimed.pop(column_key(name), name): column
+        for name, column in new.cells.items()
+    }
     for field_name, name in old.layout.fields.items():
         if old.layout.kind(field_name) == "label":
             spellings = old.spellings(name)

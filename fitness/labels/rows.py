@@ -1,17 +1,18 @@
 """A table's rows as text in one spelling, and which of them are the same case."""
 
+import math
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 from hashlib import blake2b
 
 import numpy as np
 
-from fitness.files import Table, iso, read_numbers, read_times
+from fitness.files import Table, read_numbers, read_times
 from fitness.files.table import Mask, blank, quote
-from fitness.labels.columns import label_key
+from fitness.files.times import Times
+from fitness.labels.columns import case_rows, label_key
 from fitness.labels.layout import Layout
 
 _TRUE = {"1", "true", "yes", "y", "x", "critical"}
@@ -72,32 +73,28 @@ class Rows:
         spellings.pop("", None)
         return spellings
 
-    def times(self, name: str | None) -> list[datetime | None]:
-        return [datetime.fromisoformat(c).replace(tzinfo=UTC) if c else None for c in self.column(name)]
-
     def critical(self) -> list[bool]:
         return [bool(cell) and label_key(cell) in _TRUE for cell in self.column(self.layout.critical)]
 
 
 def read_rows(table: Table, layout: Layout) -> Rows:
-    """Check the cells that the layout gives a meaning to."""
+    """Check the cells that the layout gives a meaning to, in the rows that are cases."""
     rows = Rows(table, layout, {name: table.cells(name) for name in table.columns})
-    has_input = ~np.logical_and.reduce([blank(table.columns[rows.header(name)]) for name in layout.inputs])
-    is_case = has_input & (np.array([any(a) for a in rows.answers]) | (layout.metric == "judge"))
+    is_case = case_rows(table, layout)
     invalid = np.zeros(len(table), dtype=bool)
 
     def reject(bad: Mask, name: str, cause: str) -> None:
-        header = rows.header(name)
-        table.reject(bad & ~invalid, lambda index: f"{table.cell(header, index)} in {quote(header)} {cause}")
+        header, bad = rows.header(name), bad & is_case & ~invalid
+        table.reject(bad, lambda index: f"{table.cell(header, index)} in {quote(header)} {cause}")
         invalid[bad] = True
 
     times = {}
     for role, name in (("time", layout.time), ("known_at", layout.known_at)):
         if name:
             times[role] = read_times(table, rows.header(name))
-            needed = ~blank(table.columns[rows.header(name)]) | (is_case & (role == "time"))
+            needed = ~blank(table.columns[rows.header(name)]) | (role == "time")
             reject(np.isnat(times[role]) & needed, name, "is not a time such as 2024-01-31 14:30")
-            rows.cells[rows.header(name)] = _time_cells(times[role])
+            rows.cells[rows.header(name)] = _time_cells(times[role], rows.column(name))
     if layout.time and layout.known_at:
         # An outcome dated only by its day may fall on the day of its case.
         day = times["known_at"].astype("datetime64[D]")
@@ -107,7 +104,9 @@ def read_rows(table: Table, layout: Layout) -> Rows:
         if layout.kind(field) == "number":
             [numbers] = read_numbers(table, [rows.header(name)])
             labelled = np.array([bool(label_key(cell)) for cell in rows.column(name)])
-            reject(np.isnan(numbers) & labelled, name, "is not a number, as a numeric answer must be")
+            reject(
+                np.isnan(numbers) & labelled, name, "is not a number (for text answers, use the metric exact)"
+            )
             rows.cells[rows.header(name)] = list(map(_number_cell, numbers.tolist(), rows.column(name)))
     if layout.critical:
         unclear = [label_key(cell) not in _TRUE | _FALSE for cell in rows.column(layout.critical)]
@@ -139,20 +138,15 @@ def _normal(text: str) -> str:
     return " ".join(filter(None, [word.rstrip(_STOPS) for word in plain.split()])) or text.strip()
 
 
-def _time_cells(times: np.typing.NDArray[np.datetime64]) -> list[str]:
-    distinct, which = np.unique(times, return_inverse=True)
-    whole = (distinct == distinct.astype("datetime64[s]")).tolist()
-    seconds = np.datetime_as_string(distinct, "s").tolist()
-    cells = [
-        f"{text}Z" if exact else "" if text == "NaT" else iso(time)
-        for time, text, exact in zip(distinct, seconds, whole, strict=True)
-    ]
-    return [cells[index] for index in which.tolist()]
+def _time_cells(times: Times, cells: list[str]) -> list[str]:
+    plain = np.datetime_as_string(times, "us").tolist()
+    pairs = zip(plain, cells, strict=True)
+    return [cell if time == "NaT" else f"{time.removesuffix('.000000')}Z" for time, cell in pairs]
 
 
 def _number_cell(number: float, cell: str) -> str:
-    if number != number:
-        return ""
+    if math.isnan(number):
+        return cell
     # A float would round a long whole number.
     exact = abs(number) >= 2**53 and cell.strip().lstrip("-").isdigit()
     return cell.strip() if exact else np.format_float_positional(number + 0.0, trim="-")

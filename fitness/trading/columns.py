@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fitness.errors import InputError
 from fitness.files import Table, read_numbers
-from fitness.files.table import listed, quote
+from fitness.files.table import blank, listed, quote
 
 PRICES = ("open", "high", "low", "close")
 
@@ -76,7 +76,10 @@ def find_columns(table: Table) -> Columns:
     for name in table.columns:
         named.setdefault(meaning(name), []).append(name)
     for column in named.get("symbol", ()):
-        if len(symbols := [s for s in pc.unique(table.text(column)).to_pylist() if s.strip()]) > 1:
+        # A footer fills only its first cell.
+        others = [~blank(cells) for name, cells in table.columns.items() if name != column]
+        cells = table.text(column).filter(np.any([np.zeros(len(table), bool), *others], axis=0))
+        if len(symbols := [cell for cell in pc.unique(cells).to_pylist() if cell.strip()]) > 1:
             raise InputError(
                 f"{table.name} holds several assets ({listed(symbols, 5)}). Give each its own file."
             )
@@ -131,7 +134,7 @@ def _time_rank(name: str) -> tuple[bool, ...]:
 
 
 def _plainest(table: Table, names: list[str]) -> str | None:
-    """ "Close" is preferred to "Close (USD)", and that to "Adj Close"."""
+    """Close is preferred to Close (USD), and that to Adj Close."""
     ranked = sorted((_adjusted(name), len(_words(name)), name) for name in names)
     if len(ranked) > 1 and ranked[0][:2] == ranked[1][:2]:
         raise InputError(
