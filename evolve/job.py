@@ -11,8 +11,8 @@ from evolve.gate.gate import Gate
 from evolve.gate.ledger import Ledger
 from evolve.genome import MAX_JSON, Genome
 from evolve.judge import Judged
+from evolve.models import catalog
 from evolve.models.budget import Budget
-from evolve.models.catalog import open_model
 from evolve.models.protocol import Model, Request, Usage, estimate_tokens
 from evolve.plan import Plan, Purse, plan
 from evolve.render import Form, Renderer
@@ -41,7 +41,7 @@ class Crew:
     def of(cls, workspace: Workspace, population: Population, *, batch: bool) -> "Crew":
         own = population.spec(batch=batch)
         specs = [population.spec(other, batch=batch) for other in (population.writer, population.judge)]
-        models = {spec: open_model(spec, workspace.env) for spec in {own, *specs}}
+        models = {spec: catalog.open_model(spec, workspace.env) for spec in {own, *specs}}
         known = models[own].capabilities.cutoff
         cutoff = population.cutoff or (date.fromisoformat(known) if known else None)
         return cls(models[own], models[specs[0]], models[specs[1]], cutoff)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evolve.errors import RunError
-from evolve.models.catalog import open_model
+from evolve.models import catalog
 from evolve.models.protocol import Request
 from evolve.render import Renderer
 from evolve.tracking.registry import Registry
@@ -34,7 +34,7 @@ class Decision:
 class PromptForge:
     def __init__(self, module: str, population: str, *, workspace: str | Path | None = None) -> None:
         found = Workspace.find(workspace)
-        self._model = open_model(found.population(population).spec(), found.env)
+        self._model = catalog.open_model(found.population(population).spec(), found.env)
         self._version = Registry(Store(found), check_name(module, "module"), population).version()
         self._renderer = Renderer(self._version.genome, self._version.label.form, self._model.capabilities)
 

@@ -60,7 +60,8 @@ class Gate:
 
             times = [time for case in self.sample for time in (case.time, case.known_at) if time]
             days = max((max(times) - min(times)).days, 1)
-            gain = detectable_sharpe(days, 365.0, self.alpha)
+            if math.isinf(gain := detectable_sharpe(days, 365.0, self.alpha)):
+                return f"On {days} days of holdout the gate can prove no Sharpe gain at all: add more bars."
             return (
                 f"On {days:,} days of holdout, the gate can detect a Sharpe gain of about {gain:.1f} or more."
             )
@@ -136,7 +137,7 @@ class Gate:
             sentence = f"Promoted: {scores}."
         else:
             why = (
-                f"The challenger breaks a limit: {broken}."
+                f"The challenger breaks a limit: its {broken}."
                 if broken
                 else self._what_would_settle(found, old, new)
             )
