@@ -63,7 +63,9 @@ def spoken(text: str) -> str:
 
 def words(text: str) -> Words:
     """Text without its case and punctuation. Signs that tell labels apart (C++, -1, >50K) are kept."""
-    return tuple(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
+    # Normalising sorts each run of accents, which is quadratic in a very long one.
+    text = unicodedata.normalize("NFKC", text) if len(text) < 2_000 else text
+    return tuple(_WORD.findall(text.casefold()))
 
 
 def as_text(value: Any) -> str:
