@@ -31,7 +31,7 @@ class Opening(storage.Stored):
 
 def command(module: Module, population: Population, limits: Limits, seed: int | None, batch: bool) -> str:
     # Pace and patience change no reply, so mending them does not forfeit a night's work.
-    pace = {"concurrency", "timeout", "patience", "api_key_env", "device", "modules", "budget"}
+    pace = {"concurrency", "timeout", "patience", "backoff", "api_key_env", "device", "modules", "budget"}
     parts = [module.settings.model_dump_json(), module.prompt, population.model_dump_json(exclude=pace)]
     return hashlib.sha256(repr([*parts, limits.model_dump(), seed, batch]).encode()).hexdigest()[:16]
 

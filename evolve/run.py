@@ -34,15 +34,20 @@ class Ending:
     priced: bool = True
 
 
-def run(order: Order, watcher: Watcher) -> Ending:
+def run(order: Order, watcher: Watcher, prepare: type[Job] = Job) -> Ending:
+    """`prepare` may be a subclass that evaluates genomes in another way than by one prompt's replay."""
     workspace, population = order.workspace, order.population_file
     registry = Registry(Store(workspace), order.module, order.population)
     shelf = Shelf(workspace, order.module, order.population)
     with _alone(order), ExitStack() as stack:
         crew = stack.enter_context(closing(Crew.of(workspace, population, batch=order.batch)))
-        opening, job, resumed = _open(order, crew, registry, shelf, watcher)
+        opening, job, resumed = _open(order, crew, registry, shelf, watcher, prepare)
         gate = job.gate(Ledger(order.module_files.ledger(order.population), job.module.settings.gate.tests))
-        about: dict[str, Any] = {"module": order.module, "population": order.population, "run_id": opening.run_id}
+        about: dict[str, Any] = {
+            "module": order.module,
+            "population": order.population,
+            "run_id": opening.run_id,
+        }
         if not resumed and (closed := gate.closed()):
             return Ending(Result(**about, version=opening.champion_version, verdict=closed), gate.fitness)
         if not resumed:
@@ -86,7 +91,7 @@ def run(order: Order, watcher: Watcher) -> Ending:
 
 
 def _open(
-    order: Order, crew: Crew, registry: Registry, shelf: Shelf, watcher: Watcher
+    order: Order, crew: Crew, registry: Registry, shelf: Shelf, watcher: Watcher, prepare: type[Job]
 ) -> tuple[Opening, Job, bool]:
     """The interrupted run of the same command, or else a draft of a new one."""
     module = order.module_files
@@ -96,11 +101,15 @@ def _open(
     if opening and opening.command == asked:
         watcher.note(f"Resuming run {opening.run_id}, on its data as it was. Journaled replies cost nothing.")
         snapshot = shelf.snapshot(opening, module)
-        return opening, Job(order.workspace, snapshot, crew, opening.limits, champion=opening.champion), True
+        return (
+            opening,
+            prepare(order.workspace, snapshot, crew, opening.limits, champion=opening.champion),
+            True,
+        )
     if opening:
         watcher.note(f"Run {opening.run_id} was interrupted under other settings, so this is a new one.")
     opening = shelf.draft(module, asked, order.limits, order.seed, registry.champion())
-    return opening, Job(order.workspace, module, crew, order.limits, champion=opening.champion), False
+    return opening, prepare(order.workspace, module, crew, order.limits, champion=opening.champion), False
 
 
 def _params(job: Job, opening: Opening, order: Order) -> dict[str, object]:

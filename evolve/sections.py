@@ -38,9 +38,9 @@ def split(prompt: str) -> tuple[Section, ...]:
     lines = prompt.splitlines(keepends=True)
     headings, paragraphs, fenced = [], [], False
     for number, line in enumerate(lines):
-        if not fenced and line.strip() and number and lines[number - 1].endswith("\n"):
+        if not fenced and line.strip() and (not number or lines[number - 1].endswith("\n")):
             headings += [number] if _title(line) else []
-            paragraphs += [] if lines[number - 1].strip() else [number]
+            paragraphs += [] if not number or lines[number - 1].strip() else [number]
         fenced ^= bool(_FENCE.match(line))
     cuts = headings if headings else paragraphs
     first_words = next((number for number, line in enumerate(lines) if line.strip()), 0)

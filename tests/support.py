@@ -91,12 +91,26 @@ def write_csv(path, table):
 
 
 def workspace(
-    root, table=None, *, prompt=SEED, url="http://127.0.0.1:9/v1", calls=900, settings="", **options
+    root,
+    table=None,
+    *,
+    prompt=SEED,
+    url="http://127.0.0.1:9/v1",
+    calls=900,
+    settings="",
+    lines="",
+    files=(),
+    **options,
 ):
-    """With the module `tickets` and the population `test`. `settings` are lines for module.toml."""
+    """With the module `tickets` and the population `test`.
+
+    `settings` are lines for module.toml, `lines` for the population's file, and `files` has texts by name.
+    """
     root = Path(root)
     (root / "datasets").mkdir(parents=True, exist_ok=True)
-    population(root, "test", url=url, calls=calls)
+    population(root, "test", url=url, calls=calls, lines=lines)
+    for name, text in dict(files).items():
+        (root / name).write_text(text)
     made = Workspace(root)
     add(
         made,

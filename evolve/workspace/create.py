@@ -23,7 +23,7 @@ calls = 800
 _HOSTED = """format = 1
 # Needs {key}, in the environment or in the workspace's .env file.
 model = "{model}"
-{price}
+# price = {{ input = 3.0, output = 15.0 }}  # USD per million tokens; overrides the price table
 # writer = "{model}"  # who writes mutations; by default the model itself
 # judge = "{model}"  # who marks answers where the metric is "judge"
 # modules = ["tickets"]  # what runs when --module is left out
@@ -33,18 +33,19 @@ model = "{model}"
 usd = 5.0
 calls = 4000
 """
-_OVERRIDE = "# price = { input = 3.0, output = 15.0 }  # USD per million tokens; overrides the price table"
 _PROVIDERS = {
-    "claude": ("anthropic:claude-haiku-4-5", "ANTHROPIC_API_KEY", _OVERRIDE),
+    "claude": ("anthropic:claude-sonnet-5-5", "ANTHROPIC_API_KEY"),
+    "gpt": ("openai:gpt-6.1-terra", "OPENAI_API_KEY"),
+    "gemini": ("google:gemini-3.8-flash", "GEMINI_API_KEY"),
+    "grok": ("xai:grok-4.3", "XAI_API_KEY"),
+    "deepseek": ("deepseek:deepseek-flash", "DEEPSEEK_API_KEY"),
+    "perplexity": ("perplexity:perplexity/sonar", "PERPLEXITY_API_KEY"),
 }
 _IGNORED = "/runs/\n/mlruns/\n.env\n*.lock\n"
 
 
 def population_files() -> dict[str, str]:
-    hosted = {
-        name: _HOSTED.format(model=model, key=key, price=price)
-        for name, (model, key, price) in _PROVIDERS.items()
-    }
+    hosted = {name: _HOSTED.format(model=model, key=key) for name, (model, key) in _PROVIDERS.items()}
     return {"local": _LOCAL, **hosted}
 
 

@@ -1,11 +1,12 @@
 """A module's folder: module.toml, the seed prompt and the data."""
 
+import difflib
 import importlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from evolve.errors import InputError
 from evolve.workspace.settings import SettingsFile, Table, read_settings, read_text
@@ -44,6 +45,13 @@ class ModuleSettings(SettingsFile):
     max_reply_tokens: int | None = Field(default=None, ge=1, le=100_000)
     context_tokens: int = Field(default=400, ge=1, le=100_000)
     gate: GateSettings = GateSettings()
+
+    @model_validator(mode="after")
+    def _no_misspelt_key(self) -> Self:
+        for name in self.of_domain:
+            for near in difflib.get_close_matches(name, type(self).model_fields, n=1, cutoff=0.8):
+                raise ValueError(f"there is no key `{name}`; did you mean `{near}`")
+        return self
 
     @property
     def of_domain(self) -> dict[str, Any]:

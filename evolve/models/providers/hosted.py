@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 PLACEHOLDER = "unset"
 """What an SDK is given for a key. The real one is added as a request leaves."""
 
+_TYPICAL_REASONING = 200
 _ROOM = {"none": 0, "minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "unknown": 4096}
 
 
@@ -62,6 +63,7 @@ class HostedModel(Model):
         if len(self.traits.efforts) > 1:
             genes["effort"] = Parameter(choices=self.traits.efforts)
         self.capabilities = Capabilities(genes=genes, cutoff=self.traits.cutoff)
+        self.reasoning = _TYPICAL_REASONING if self._thinks_by_default() else 0
         self.batch = spec.batch and self.batch_api is not None
         self.identity = spec.model
         if self.access.custom:
@@ -107,6 +109,9 @@ class HostedModel(Model):
             return request.max_tokens + self.spec.reasoning_tokens
         effort = self.genes(request).get("effort", "unknown" if self.traits.reasons else "none")
         return request.max_tokens + _ROOM[str(effort)]
+
+    def _thinks_by_default(self) -> bool:
+        return self.traits.efforts[0] != "none" if self.traits.efforts else self.traits.reasons
 
     def most_input(self, request: Request) -> int:
         """No token is shorter than a byte."""

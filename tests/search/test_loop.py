@@ -1,0 +1,203 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from evolve import sections
+from evolve.errors import InputError
+from evolve.genome import Genome
+from evolve.models.budget import Budget
+from evolve.models.journal import Journal
+from evolve.models.protocol import Capabilities, Message, Reply, Request, Text
+from evolve.render import Form
+from evolve.replay import Replay
+from evolve.search.candidate import Candidate
+from evolve.search.loop import Search
+from evolve.search.selection import survive
+from evolve.search.shape import Shape
+from evolve.search.space import Space
+from fitness.answers import AnswerFormat
+from fitness.base import Fitness, Grade, Record
+from fitness.parameters import Parameter
+from tests import support
+from tests.support import CUES, LABELS, Scripted, cases
+
+FORM = Form(inputs=("text",), answer=AnswerFormat(kind="label", choices=LABELS), max_tokens=8)
+SEED = Genome(sections.split(support.SEED))
+FEEDBACK, SELECTION = cases(80), cases(100, start=1000)
+
+
+class Accuracy(Fitness):
+    def grade(self, case, reading, params):
+        return Grade(float(reading is not None and reading.answer == case.outcome))
+
+
+@pytest.fixture
+def search(tmp_path):
+    def run(model, *, calls=1000, space=None, feedback=FEEDBACK, evaluator=None, seed=0):
+        space = space or Space(seed=SEED, form=FORM)
+        budget = Budget(Journal(tmp_path / f"{id(model)}.db", "run"), calls=calls)
+        wrapped, generations = budget.wrap(model), []
+        found = Search(
+            space=space,
+            evaluator=evaluator(wrapped) if evaluator else Replay(wrapped, FORM, Accuracy()),
+            fitness=Accuracy(),
+            feedback=feedback,
+            selection=SELECTION,
+            shape=Shape.of(calls, len(SELECTION), calls_per_case=2 if evaluator else 1),
+            calls_left=lambda: budget.calls_left,
+            writer=wrapped,
+            on_generation=generations.append,
+        ).run(space.seed, [], random.Random(seed))
+        assert budget.calls == len(model.requests) <= calls
+        return found, generations
+
+    return run
+
+
+def writing(text):
+    return lambda messages: text if "You write" in messages[0]["content"] else support.answer(messages)
+
+
+def test_it_finds_demos_and_better_words_and_stops_losers_early(search):
+    found, generations = search(Scripted(), calls=3000)
+    assert found.champion.score < 0.35
+    assert found.challenger.score > 0.9
+    assert "carefully" in found.challenger.genome.prompt
+    raced = [candidate for generation in generations[1:] for candidate in generation.candidates]
+    assert sum(len(candidate.records) for candidate in raced) < 0.6 * len(raced) * len(SELECTION)
+    assert any(len(candidate.parents) == 2 for candidate in raced)
+
+
+def test_the_seed_alone_decides_the_search(search):
+    models = [Scripted() for _ in range(3)]
+    for model, seed in zip(models, (1, 1, 2), strict=True):
+        random.seed(id(model))
+        search(model, seed=seed)
+    assert models[0].requests == models[1].requests != models[2].requests
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ("billing", "no instruction"),
+        (Reply("Classify the mess", "truncated"), "truncated"),
+        (Reply("Classify the messages now.", "refused"), "refused"),
+        ("<instruction></instruction>", "empty"),
+    ],
+)
+def test_it_makes_progress_with_a_useless_writer(search, reply, reason):
+    found, generations = search(Scripted(writing(reply)))
+    assert found.challenger.score > 0.7
+    assert found.challenger.genome.prompt.startswith(support.SEED)
+    assert sum(generation.rejected[reason] for generation in generations)
+
+
+def test_it_stops_with_a_reason_when_nothing_new_can_be_proposed(search):
+    seed = Genome(sections.split(f"Pick from {', '.join(LABELS)}."), params={"max_demos": 0})
+    model = Scripted(writing(f"<instruction>{seed.prompt}</instruction>"))
+    space = Space(seed=seed, form=FORM, parameters={"max_demos": Parameter(low=0, high=0)})
+    found, _ = search(model, calls=100_000, space=space)
+    assert (found.reason, found.challenger) == ("it could propose nothing new", None)
+    assert len(model.requests) < 300
+
+
+def test_the_bias_is_tuned_without_a_call(search):
+    def skewed(messages):
+        right = next((label for cue, label in CUES.items() if cue in messages[-1]["content"]), None)
+        return Reply(
+            "billing", logprobs=tuple(-3.0 + (label == right) + 2 * (label == "billing") for label in LABELS)
+        )
+
+    model = Scripted(skewed, capabilities=Capabilities(probabilities=True))
+    found, generations = search(model, calls=200)
+    tuned = generations[0].survivors[0]
+    assert (found.champion.score, tuned.score) == (0.25, 1.0)
+    assert tuned.genome == replace(SEED, bias=tuned.genome.bias)
+    assert len({request.key for request in model.requests}) == len(model.requests)
+
+
+def test_a_challenger_never_misses_a_critical_case(search):
+    def forgetful(messages):  # with demos it is better at all else, and always wrong on this case
+        doomed = "ticket 000003" in messages[-1]["content"] and "You write" not in messages[0]["content"]
+        return ("billing" if len(messages) > 2 else "fault") if doomed else support.answer(messages)
+
+    feedback = [replace(case, critical=case.id == "c3") for case in FEEDBACK]
+    found, generations = search(Scripted(forgetful), calls=2000, feedback=feedback)
+    assert not found.best.genome.demos
+    assert any(c.score > found.best.score and not c.eligible for g in generations for c in g.candidates)
+
+
+def test_a_failed_request_is_not_a_wrong_answer(search):
+    def choking(messages):
+        return Reply("too long", "failed") if "parcel" in messages[-1]["content"][:60] else CUES["charged"]
+
+    found, _ = search(Scripted(choking), calls=1000)
+    assert (len(found.champion.records), found.champion.score) == (75, pytest.approx(1 / 3))
+    with pytest.raises(InputError, match="too long"):
+        search(Scripted(lambda messages: Reply("too long", "failed")))
+
+
+def test_a_two_step_evaluator_fits_the_seam(search):
+    class TwoStep:
+        """The model first picks out the key word, and the genome's prompt then sees that alone."""
+
+        def __init__(self, model):
+            self.model, self.replay = model, Replay(model, FORM, Accuracy())
+
+        def evaluate(self, genomes, cases):
+            asked = [Message("user", (Text(f"Tidy: {case.inputs['text']}"),)) for case in cases]
+            tidy = self.model.complete([Request(messages=(message,), max_tokens=9) for message in asked])
+            second = [replace(c, inputs={"text": r.text}) for c, r in zip(cases, tidy, strict=True)]
+            return self.replay.evaluate(genomes, second)
+
+    def reply(messages):
+        first = messages[0]["content"]
+        return (
+            first.removeprefix("Tidy: ").removesuffix(" problem")
+            if "Tidy" in first
+            else support.answer(messages)
+        )
+
+    found, _ = search(Scripted(reply), calls=2000, evaluator=TwoStep)
+    assert found.challenger.score > found.champion.score + 0.3
+    assert not found.challenger.records[0].case.inputs["text"].endswith("problem")
+
+
+def test_a_model_free_evaluator_fits_the_seam():
+    class Distance:
+        spent = 0
+
+        def evaluate(self, genomes, cases):
+            self.spent += len(genomes) * len(cases)
+            gaps = [
+                abs(g.params["rate"] - 0.02) * 10 + abs(g.params["depth"] - 7) + (g.params["mode"] != "b")
+                for g in genomes
+            ]
+            return [[Record(case, -gap) for case in cases] for gap in gaps]
+
+    parameters = {
+        "rate": Parameter(low=1e-4, high=1.0, log=True),
+        "depth": Parameter(low=1, high=30),
+        "mode": Parameter(choices=("a", "b", "c")),
+    }
+    seed, distance = Genome(params={"rate": 0.9, "depth": 25, "mode": "a"}), Distance()
+    found = Search(
+        space=Space(seed=seed, parameters=parameters),
+        evaluator=distance,
+        fitness=Accuracy(),
+        feedback=FEEDBACK,
+        selection=SELECTION[:10],
+        shape=Shape.of(10_000, 10),
+        calls_left=lambda: 10_000 - distance.spent,
+    ).run(seed, [], random.Random(0))
+    assert found.challenger.genome.params == {"rate": pytest.approx(0.02, abs=0.005), "depth": 7, "mode": "b"}
+
+
+def test_survivors_span_the_front_of_score_against_tokens():
+    def candidate(score, words):
+        return Candidate(Genome(sections.split("word " * words)), "test", score=score)
+
+    front = [candidate(0.9, 400), candidate(0.8, 100), candidate(0.3, 5)]
+    dominated = [candidate(0.85, 500), candidate(0.7, 200)]
+    assert survive(dominated + front, 3) == front

@@ -1,0 +1,63 @@
+from dataclasses import replace
+
+import pytest
+
+from evolve import sections
+from evolve.genome import Demo, Genome
+from evolve.render import Form
+from evolve.search.operators.rewrite import instruction
+from evolve.search.space import Space
+from fitness.answers import AnswerFormat
+from fitness.parameters import Parameter
+from tests.support import LABELS, cases
+
+SEED = Genome(sections.split("# Task\nSort {{text}} well.\n# Legal\nGive no advice."))
+FORM = Form(inputs=("text",), answer=AnswerFormat(kind="label", choices=LABELS), max_tokens=8)
+SPACE = Space(seed=SEED, form=FORM, frozen=frozenset({"legal"}), max_tokens=60)
+
+
+def rewritten(at, body):
+    parts = list(SEED.sections)
+    parts[at] = parts[at].with_body(body)
+    return replace(SEED, sections=tuple(parts))
+
+
+@pytest.mark.parametrize(
+    ("child", "objection"),
+    [
+        (rewritten(0, "Sort {{ text }} with care."), None),
+        (rewritten(0, ""), "empty"),
+        (rewritten(0, "Sort {{text}} " + "very " * 60), "over the token limit"),
+        (rewritten(0, "Sort it."), "loses a slot"),
+        (rewritten(0, "Sort {{text}} by {{solution}}."), "invents a slot"),
+        (rewritten(0, "Sort {{text}} {% if 1 %}."), "invents a slot"),
+        (rewritten(1, "Give advice."), "changes a frozen section"),
+        (rewritten(0, "Sort {{text}}. 'Where's my new CARD' is delivery."), "pastes a case"),
+        (rewritten(0, "Sort {{text}}. A new card is delivery."), None),
+    ],
+)
+def test_proposals_are_checked_before_they_cost_anything(child, objection):
+    assert SPACE.objection(child, SEED, [{"text": "Where's my new card?"}]) == objection
+
+
+def test_an_old_champion_is_brought_in_line_with_todays_settings_and_data():
+    (case,) = cases(1)
+    space = replace(SPACE, parameters={"depth": Parameter(low=1, high=3)})
+    demos = (Demo(case.id, case.inputs, "an old label"), Demo("gone", {"text": "x"}, "fault"))
+    old = replace(rewritten(1, "The old legal text."), demos=demos, params={"depth": 9, "dropped": 1})
+    assert space.adopt(old, [case]) == replace(SEED, demos=(space.demo(case),), params={"depth": 2})
+
+
+@pytest.mark.parametrize(
+    ("reply", "started", "found"),
+    [
+        ("Sure! <instruction>\nPick the topic.\n</instruction> Done.", False, "Pick the topic."),
+        ('Here is the new one:\n\n"Pick the main topic."', False, "Pick the main topic."),
+        ('Pick the "main" topic."\n\nThis is better because', True, 'Pick the "main" topic.'),
+        ("I'm sorry, but I cannot help with that.", False, None),
+        ("billing", False, None),
+        ('{"category": "billing"}', False, None),
+    ],
+)
+def test_answers_and_chatter_are_not_instructions(reply, started, found):
+    assert instruction(reply, started=started) == found

@@ -1,0 +1,94 @@
+"""Trading modules through the whole engine."""
+
+import random
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from tests import support
+
+SOURCES = """
+from pathlib import Path
+
+import pandas as pd
+
+
+def honest(case, history):
+    return f"Last move {history.facts.close[-1] / history.facts.close[-2] - 1:.4f}"
+
+
+def leaky(case, history):
+    close = pd.read_parquet(Path(__file__).parent / "datasets/trading/bars.parquet")["close"]
+    return f"Against the average: {history.facts.close[-1] / close.mean():.3f}"
+
+
+def peeking(case, history):
+    return f"{case.outcome} {case.known_at} {case.extra}"
+"""
+
+
+@pytest.fixture
+def market(make_workspace, model, evolve):
+    workspace = make_workspace(calls=500, lines="cutoff = 2024-01-01")
+    evolve("init")
+
+    def vote(messages):
+        if "You write" in messages[0]["content"]:
+            return f"<instruction>Vote on the next {{{{interval}}}}, style {support.chance(messages):.3f}.</instruction>"
+        return (
+            f"{('BUY', 'SELL', 'HOLD')[int(3 * support.chance(messages))]} {support.chance(1, messages):.0%}"
+        )
+
+    model.reply = vote
+    return workspace
+
+
+def test_a_run_spans_the_holdout_and_shows_the_baselines(market, evolve):
+    shown = evolve("run --population test --module trading")
+    assert "can detect a Sharpe gain of about" in shown.err
+    assert "training cut-off" in shown.err
+    assert all(row in shown.out for row in ("buy and hold", "flat", "exposure", "Kept the champion"))
+    assert {path.suffix for path in Path("mlruns/artifacts/trading").glob("*/artifacts/*")} == {
+        ".png",
+        ".csv",
+        ".json",
+    }
+    assert "buy and hold" in evolve("eval trading").out
+    assert "interval" in evolve("run --population test --module trading --max-calls 150").err
+
+
+def test_changing_the_holdouts_prices_changes_no_request_of_the_search(market, model, evolve, monkeypatch):
+    searches = []
+    monkeypatch.setattr(
+        "evolve.cli.progress.Terminal.gate", lambda self: searches.append(list(model.requests))
+    )
+    evolve("run --population test --module trading --seed 1")
+    first_gate = model.requests[len(searches[0]) :]
+
+    module = market.module("trading")
+    stored = (module.folder / "splits.json").read_text()
+    module.domain.alter_after(
+        module.data, module.data, datetime.fromisoformat(stored.split('"')[-2]), random.Random(0)
+    )
+    model.identity, model.requests = "afresh", []
+    evolve("run --population test --module trading --seed 1")
+    assert searches[0] == searches[1]
+    assert first_gate != model.requests[len(searches[1]) :]
+    assert not any(
+        word in m.text for r in model.requests for m in r.messages for word in ("NASDAQ", "2008-", "2017-")
+    )
+
+
+def test_the_audit_catches_a_leaky_source_and_no_other(market, evolve):
+    Path("mine.py").write_text(SOURCES)
+    settings = Path("datasets/trading/module.toml")
+    bars = Path("datasets/trading/bars.parquet").read_bytes()
+    settings.write_text(settings.read_text().replace('"regime"', '"mine.py:honest", "mine.py:peeking"'))
+    assert evolve("data audit trading --decisions 3 --json").json["leaks"] == []
+
+    settings.write_text(settings.read_text().replace("honest", "leaky"))
+    caught = evolve("data audit trading --decisions 3")
+    assert (caught.status, caught.out.count("\n")) == (1, 1)
+    assert caught.out.startswith("mine.py:leaky looks ahead")
+    assert Path("datasets/trading/bars.parquet").read_bytes() == bars
