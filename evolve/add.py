@@ -93,7 +93,8 @@ def _create(
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     try:
-        summary = reader.add(source, draft / reader.data_file, {}, options)
+        slots = tuple(sections.SLOT.findall(prompt))
+        summary = reader.add(source, draft / reader.data_file, {}, replace(options, slots=slots))
         document = tomlkit.document()
         for key, value in {
             "format": 1,

@@ -44,6 +44,8 @@ class Genome:
     bias: Mapping[str, float] = field(default_factory=dict)
     """Added to each label's log-likelihood, where the model gives those."""
     context: tuple[Context, ...] = ()
+    lead: str = ""
+    """Opens each demo's reply, and each label whose likelihood is scored."""
 
     @cached_property
     def prompt(self) -> str:
@@ -61,6 +63,7 @@ class Genome:
             "params": dict(self.params),
             "bias": dict(self.bias),
             "context": [{"source": used.source, "share": used.share} for used in self.context],
+            "lead": self.lead,
         }
 
     @cached_property

@@ -57,7 +57,8 @@ class Renderer:
                 "`inputs`, or give it a value under [constants] in module.toml."
             )
         self._unslotted = [name for name in form.inputs if key(name) not in used]
-        self._choices = form.answer.choices if capabilities.probabilities else ()
+        scored = form.answer.choices if capabilities.probabilities else ()
+        self._choices = tuple(genome.lead + choice for choice in scored)
         self._settings = {
             name: genome.params[name]
             for name, gene in capabilities.genes.items()
@@ -111,7 +112,7 @@ class Renderer:
         turns = [Message("system", (Text(self._head),))] if self._head else []
         for demo in self.genome.demos:
             turns.append(Message("user", (Text(self._listing(demo.inputs, self.form.inputs)),)))
-            turns.append(Message("assistant", (Text(demo.reply),)))
+            turns.append(Message("assistant", (Text(self.genome.lead + demo.reply),)))
         if turns:
             turns[-1] = Message(turns[-1].role, (Text(turns[-1].text, cache=True),))
         return tuple(turns)
@@ -119,7 +120,7 @@ class Renderer:
     def _examples(self) -> str:
         shown = [
             "".join(f"{name}: {demo.inputs.get(name, '')}\n" for name in self.form.inputs)
-            + f"Answer: {demo.reply}"
+            + f"{self.genome.lead or 'Answer: '}{demo.reply}"
             for demo in self.genome.demos
         ]
         return _paragraphs("Examples:", *shown) if shown else ""

@@ -95,6 +95,7 @@ def outline(genome: Genome) -> list[str]:
     lines = genome.prompt.splitlines()
     for demo in genome.demos:
         lines.append(f"demo: {' | '.join(demo.inputs.values())} -> {demo.reply}".replace("\n", " "))
+    lines += [f"replies open with {genome.lead!r}"] if genome.lead else []
     lines += [f"context: {used.source} (share {used.share:g})" for used in genome.context]
     lines += [f"{name} = {json.dumps(value)}" for name, value in sorted(genome.params.items())]
     if genome.bias:

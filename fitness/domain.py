@@ -45,6 +45,8 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | None = None
     drop_invalid: bool = False
+    slots: tuple[str, ...] = ()
+    """Not a flag: the prompt's slots. Those that name columns are inputs, unless `inputs` says otherwise."""
 
 
 @dataclass(frozen=True, kw_only=True)

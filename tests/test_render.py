@@ -82,6 +82,13 @@ def test_context_is_ordered_and_trimmed_by_the_genome():
     assert made.request({"text": "x"}, texts).messages[-1].text == "bbbbbbbbbb\nbbbbbbbbbb\naaaa\n\nx"
 
 
+def test_the_lead_opens_demos_and_scored_labels():
+    made = renderer("Say.", capabilities=Capabilities(probabilities=True), demos=(DEMO,), lead="So: ")
+    request = made.request({"text": "x"})
+    assert (request.messages[2].text, request.choices) == ("So: yes", ("So: no", "So: yes"))
+    assert made.read(Reply("So: yes", logprobs=(-2.0, -1.0))).answer == "yes"
+
+
 def test_the_bias_shifts_the_answer_and_its_confidence():
     reply = Reply("no", logprobs=(math.log(0.6), math.log(0.2)))
     assert renderer("Say.").read(reply) == ("no", pytest.approx(0.75))

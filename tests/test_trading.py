@@ -35,7 +35,9 @@ def market(make_workspace, model, evolve):
 
     def vote(messages):
         if "You write" in messages[0]["content"]:
-            return f"<instruction>Vote on the next {{{{interval}}}}, style {support.chance(messages):.3f}.</instruction>"
+            return (
+                f"<instruction>Vote on {{{{interval}}}}, style {support.chance(messages):.3f}.</instruction>"
+            )
         return (
             f"{('BUY', 'SELL', 'HOLD')[int(3 * support.chance(messages))]} {support.chance(1, messages):.0%}"
         )

@@ -25,6 +25,7 @@ _READING: dict[str, tuple[Any, Any, str]] = {
     "answer": (list[str] | None, None, "FIELD=COLUMN, for each scored field of a JSON answer."),
     "metric": (str | None, None, "accuracy, macro_f1, exact, numeric, judge or file.py:function."),
     "time": (str | None, None, "The column with each row's time."),
+    "known_at": (str | None, None, "The column with the time at which each outcome became known."),
     "group": (str | None, None, "The column whose equal values keep rows in one split."),
     "critical": (str | None, None, "The column that marks cases a champion must never get wrong."),
     "id": (str | None, None, "The column that identifies a row."),

@@ -86,7 +86,8 @@ class Search:
     def _evolve(
         self, track: Track, baseline: Candidate, entrants: list[Candidate], rng: random.Random
     ) -> str:
-        bench = Bench(self.space, self.feedback, self.writer.capabilities if self.writer else None)
+        writer = self.writer.capabilities if self.writer else None
+        bench = Bench(self.space, self.feedback, writer, any(record.logprobs for record in baseline.records))
         breeder = Breeder(self.operators, bench, self.evaluator, self.fitness, track.critical, self.writer)
         # The champion as today's settings allow it, and tuned. As a rule that costs no call.
         founder = Candidate(self.space.adopt(baseline.genome, self.feedback), "tune", (baseline.genome.id,))

@@ -22,11 +22,12 @@ class _Individual:
 
 def survive(candidates: Sequence[Candidate], size: int) -> list[Candidate]:
     """Best first. Those that may not challenge only fill the places left over."""
-    distinct = {candidate.genome.id: candidate for candidate in reversed(candidates)}
-    ranked = sorted(list(distinct.values())[::-1], key=lambda candidate: candidate.rank, reverse=True)
+    distinct: dict[str, Candidate] = {}
+    for candidate in candidates:
+        distinct.setdefault(candidate.genome.id, candidate)
     chosen: list[Candidate] = []
     for eligible in (True, False):
-        group = [_Individual(candidate) for candidate in ranked if candidate.eligible == eligible]
+        group = [_Individual(candidate) for candidate in distinct.values() if candidate.eligible == eligible]
         chosen += [individual.candidate for individual in tools.selNSGA2(group, size - len(chosen))]
     return sorted(chosen, key=lambda candidate: candidate.rank, reverse=True)
 

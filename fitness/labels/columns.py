@@ -31,9 +31,20 @@ _SPREADSHEET_ERRORS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!",
 MAX_LABELS = 1_000
 
 
-def known(*layouts: Layout) -> Known:
-    names = _CONVENTIONAL | {column_key(name) for layout in layouts for _, name in layout.named}
-    return lambda name: len(name) < 200 and column_key(name) in names
+def known(*layouts: Layout, names: Sequence[str] = ()) -> Known:
+    named = [*names, *(name for layout in layouts for _, name in layout.named)]
+    keys = _CONVENTIONAL | set(map(column_key, named))
+    return lambda name: len(name) < 200 and column_key(name) in keys
+
+
+def with_slots(table: Table, layout: Layout, slots: Sequence[str]) -> Layout:
+    """Take the inputs from a prompt's slots. Where none of them is the text itself, that is one too."""
+    slotted = {column: slot for slot in slots if (column := table.find(slot))}
+    if layout.inputs or not slotted:
+        return layout
+    has_text = any(column_key(column) in " ".join(INPUTS).split() for column in slotted)
+    text = None if has_text else _conventional(list(table.columns), INPUTS[:1])
+    return layout.but(inputs=(*slotted.values(), *([_slot(table, text)] if text else [])))
 
 
 def label_key(cell: str) -> str:

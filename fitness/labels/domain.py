@@ -13,7 +13,7 @@ from fitness.errors import InputError
 from fitness.files import Table, column_key, count, read_saved, read_table, save_csv
 from fitness.files.table import listed, quote
 from fitness.labels.cases import Cases, build_cases
-from fitness.labels.columns import complete, known
+from fitness.labels.columns import complete, known, with_slots
 from fitness.labels.layout import KINDS, ROLES, Layout
 from fitness.labels.merge import Merge, merge
 from fitness.labels.metrics import Judged, MacroF1, Match, UserFunction
@@ -71,8 +71,8 @@ class Labels(Domain):
 
 def _read_new(source: Path | pd.DataFrame, layout: Layout, options: ReadOptions) -> Rows:
     layout = Layout.from_options(options).over(layout)
-    table = read_table(source, options, known(layout))
-    rows = read_rows(table, complete(table, layout, dated=True))
+    table = read_table(source, options, known(layout, names=options.slots))
+    rows = read_rows(table, complete(table, with_slots(table, layout, options.slots), dated=True))
     if not len(rows):
         raise InputError(f"{table.name} has no valid row. Without --drop-invalid, the first fault is named.")
     return rows

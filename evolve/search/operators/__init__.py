@@ -5,6 +5,7 @@ from evolve.search.operators.context import ChangeContext
 from evolve.search.operators.crossover import Crossover
 from evolve.search.operators.demos import AddDemos, DropDemos, RedrawDemos, SwapDemos
 from evolve.search.operators.describe import DescribeAnswer
+from evolve.search.operators.lead import ChangeLead
 from evolve.search.operators.parameters import MutateParameters
 from evolve.search.operators.rewrite import Reflect, Reword, Shorten
 
@@ -13,6 +14,7 @@ OPERATORS: tuple[Operator, ...] = (
     Reword(),
     Shorten(),
     DescribeAnswer(),
+    ChangeLead(),
     Crossover(),
     AddDemos(),
     SwapDemos(),

@@ -21,6 +21,8 @@ class Bench:
     space: Space
     feedback: Sequence[Case]
     writer: Capabilities | None = None
+    by_likelihood: bool = False
+    """Whether the model scores labels, and writes no answer."""
 
     @cached_property
     def by_stratum(self) -> dict[str, list[Case]]:

@@ -28,6 +28,7 @@ class Crossover(Operator):
             child,
             params=dict(zip(child.params, values, strict=True)),
             context=rng.choice((child.context, mate.context)),
+            lead=rng.choice((child.lead, mate.lead)),
         )
         distinct = tuple({demo.case_id: demo for demo in demos}.values())
         return replace(child, demos=distinct[: bench.space.demo_limit(child)])

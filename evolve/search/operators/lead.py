@@ -1,0 +1,27 @@
+"""The words that open each reply, for models whose labels are scored by likelihood.
+
+A bare label at the start of a turn is an unusual token for a small model; after "Answer: " it is a word.
+"""
+
+import random
+from dataclasses import replace
+
+from evolve.genome import Genome
+from evolve.search.operators.base import Bench, Operator, Parents
+
+_LEADS = ("Answer: ", "Category: ", "This is about: ", "")
+
+
+class ChangeLead(Operator):
+    name = "lead"
+
+    def weight(self, genome: Genome, bench: Bench) -> float:
+        return 0.5 if bench.by_likelihood else 0.0
+
+    def founds(self, genome: Genome, bench: Bench) -> bool:
+        return bench.by_likelihood and not genome.lead
+
+    def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
+        lead = parents.genome.lead
+        others = [other for other in _LEADS if other != lead]
+        return replace(parents.genome, lead=rng.choice(others) if lead else others[0])
