@@ -10,6 +10,7 @@ from typing import Any
 
 from evolve.genome import Genome
 from evolve.models.protocol import Capabilities, Request
+from evolve.search.operators.typical import Typicality
 from evolve.search.space import Space
 from fitness.base import Case, Record
 
@@ -32,6 +33,10 @@ class Bench:
             if case.outcome:
                 strata.setdefault(case.stratum, []).append(case)
         return strata
+
+    @cached_property
+    def typicality(self) -> Typicality:
+        return Typicality(self.by_stratum)
 
     @cached_property
     def stratum_of(self) -> dict[str, str]:

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from evolve.genome import Demo, Genome
 from evolve.search.operators.base import Bench, Operator, Parents
+from evolve.search.operators.typical import words
 from fitness.base import Record
 
-_LOOKS = 8
+_LOOKS = (4, 16, 48)
+"""A new demo is the most typical of so many cases: few for variety, or many for the clearest."""
 
 
 class AddDemos(Operator):
@@ -82,17 +84,20 @@ def _grown(
     missed = [r.case for r in rng.sample(misses, len(misses)) if r.case.outcome and r.case.id not in used]
     missed = sorted(missed, key=lambda case: not case.critical)[: (wanted + 1) // 2]
     counts = Counter(bench.stratum_of.get(demo.case_id) for demo in demos)
-    strata = list(bench.by_stratum)
+    strata, looks = list(bench.by_stratum), rng.choice(_LOOKS)
+    shown = Counter(word for demo in demos for word in words(demo.inputs))
     for _ in range(wanted):
         if missed:
             case = missed.pop(0)
         else:
             cases = bench.by_stratum[min(rng.sample(strata, len(strata)), key=counts.__getitem__)]
-            case = next((c for c in rng.choices(cases, k=_LOOKS) if c.id not in used), cases[0])
+            unused = [case for case in rng.choices(cases, k=looks) if case.id not in used]
+            case = bench.typicality.best(unused or cases[:1], shown)
         counts[case.stratum] += 1
         demo = bench.space.demo(case)
         if case.id not in used and demo.tokens <= room:
             used.add(case.id)
             room -= demo.tokens
             demos.append(demo)
+            shown.update(words(demo.inputs))
     return replace(genome, demos=tuple(demos))
