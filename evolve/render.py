@@ -26,6 +26,8 @@ class Form(BaseModel):
     max_tokens: int
     constants: dict[str, str] = {}
     context_tokens: int = 400
+    predictors: dict[str, str] = {}
+    """For a program, which makes its own requests: the fields of each predictor, by its section's name."""
 
     def match(self, given: Mapping[str, object]) -> dict[str, str]:
         """A caller's values under the inputs' own names. A lone input may always be called `text`."""
@@ -47,6 +49,11 @@ class Form(BaseModel):
 
 class Renderer:
     def __init__(self, genome: Genome, form: Form, capabilities: Capabilities) -> None:
+        if form.predictors:
+            raise InputError(
+                "This version belongs to a program, and is no single prompt: put it into the program with "
+                "evolve.integrations.dspy.load."
+            )
         self.genome, self.form = genome, form
         self._fixed = {key(name): str(value) for name, value in {**genome.params, **form.constants}.items()}
         self._keys = {name: key(name) for name in form.inputs}

@@ -46,13 +46,16 @@ def run(
     deadline = rounds.deadline(until) if until else None
     template = Order(Workspace.find(), "", "", max_calls, max_usd, seed, batch, deadline)
     groups = rounds.orders(template, population, module or ())
+    for group in [] if module else [group for group in groups if group[0].module_files.is_program]:
+        tell(f"Skipping {group[0].module}: it is a program, which is evolved from Python.")
+        groups.remove(group)
     several = sum(map(len, groups)) > 1
     try:
         statuses = [(_preview if dry_run else _run)(group, json, several) for group in groups]
     except KeyboardInterrupt:
         tell("Interrupted. The same command resumes the run.")
         raise typer.Exit(130) from None
-    raise typer.Exit(max(statuses))
+    raise typer.Exit(max(statuses, default=0))
 
 
 def _run(group: "list[Order]", json: bool, several: bool) -> int:

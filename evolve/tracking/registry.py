@@ -12,7 +12,7 @@ from evolve import storage
 from evolve.errors import InputError
 from evolve.genome import Demo, Genome
 from evolve.tracking.store import Store
-from evolve.versions import Label, Move, Version, template
+from evolve.versions import Label, Move, Version, outline, template
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _GENOME, _LABEL, _MOVE = "evolve.genome", "evolve.label", "evolve.move."
@@ -83,9 +83,10 @@ class Registry:
                 "seed": "The seed prompt.",
                 "settings": "The champion, under its module's new settings.",
             }
+            shown = replace(genome, demos=tuple(map(_defused, genome.demos)))
             created = client.create_prompt_version(
                 self.name,
-                template(replace(genome, demos=tuple(map(_defused, genome.demos))), label.form),
+                "\n".join(outline(shown)) if label.form.predictors else template(shown, label.form),
                 description=label.evidence.sentence if label.evidence else origins[label.origin],
                 tags={"evolve.key": key, _GENOME: genome.json, _LABEL: label.model_dump_json()},
                 model_config={"model_name": label.model},

@@ -14,6 +14,8 @@ from fitness.domain import Domain
 from fitness.parameters import Parameter, Value
 
 DOMAINS = ("labels", "trading")
+PROGRAM = "program"
+"""The fitness of a module whose code, examples and metric come from Python, and not from its folder."""
 SETTINGS_FILE = "module.toml"
 SPLITS_FILE = "splits.json"
 
@@ -71,12 +73,21 @@ class Module:
         return cls(folder.name, folder, settings, read_text(folder / settings.prompt))
 
     @property
+    def is_program(self) -> bool:
+        return self.settings.fitness == PROGRAM
+
+    @property
     def domain(self) -> Domain:
+        if self.is_program:
+            raise InputError(
+                f"{self.name} is a program, which only its own code can run: evolve it from Python, with "
+                "evolve.integrations.dspy."
+            )
         return domain(self.settings.fitness)
 
     @property
     def data(self) -> Path:
-        return self.folder / self.domain.data_file
+        return self.folder / (self.settings.prompt if self.is_program else self.domain.data_file)
 
     def ledger(self, population: str) -> Path:
         return self.folder / "ledger" / f"{population}.json"
