@@ -36,7 +36,7 @@ class SwapDemos(Operator):
     reads_misses = True
 
     def weight(self, genome: Genome, bench: Bench) -> float:
-        return 1.5 if genome.demos else 0.0
+        return 1.5 if genome.demos and bench.by_stratum else 0.0
 
     def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
         genome = parents.genome
@@ -57,7 +57,7 @@ class RedrawDemos(Operator):
     name = "redraw demos"
 
     def weight(self, genome: Genome, bench: Bench) -> float:
-        return 0.5 if genome.demos else 0.0
+        return 0.5 if genome.demos and bench.by_stratum else 0.0
 
     def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
         return _grown(parents.genome, (), len(parents.genome.demos), (), bench, rng)
