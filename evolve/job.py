@@ -1,6 +1,7 @@
 """A module and a population, checked and made ready for replay."""
 
 import hashlib
+import random
 from dataclasses import dataclass
 from datetime import date
 from statistics import fmean
@@ -138,6 +139,9 @@ class Job:
         if not self.judged:
             return replay
         return Judged(replay, budget.wrap(self.crew.judge), self.module.settings.rubric or "")
+
+    def rehearse(self, evaluator: Evaluator, champion: Genome, rng: random.Random) -> None:
+        """Learn what only running can tell, such as a program's calls for each case. `plan` may change."""
 
     def first_request(self, genome: Genome) -> Request:
         case = (self.splits.feedback or self.dataset.cases)[0]

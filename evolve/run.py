@@ -1,6 +1,6 @@
 """One run from top to bottom: cases, splits, search, gate, registry."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -34,8 +34,8 @@ class Ending:
     priced: bool = True
 
 
-def run(order: Order, watcher: Watcher, prepare: type[Job] = Job) -> Ending:
-    """`prepare` may be a subclass that evaluates genomes in another way than by one prompt's replay."""
+def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> Ending:
+    """`prepare` may make a subclass that evaluates genomes in another way than by one prompt's replay."""
     workspace, population = order.workspace, order.population_file
     registry = Registry(Store(workspace), order.module, order.population)
     shelf = Shelf(workspace, order.module, order.population)
@@ -91,7 +91,7 @@ def run(order: Order, watcher: Watcher, prepare: type[Job] = Job) -> Ending:
 
 
 def _open(
-    order: Order, crew: Crew, registry: Registry, shelf: Shelf, watcher: Watcher, prepare: type[Job]
+    order: Order, crew: Crew, registry: Registry, shelf: Shelf, watcher: Watcher, prepare: Callable[..., Job]
 ) -> tuple[Opening, Job, bool]:
     """The interrupted run of the same command, or else a draft of a new one."""
     module = order.module_files
