@@ -67,7 +67,7 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
         try:
             found = contest.search()
         finally:
-            if not budget.calls and not budget.usd:
+            if not (resumed or budget.calls or budget.usd):
                 shelf.discard(opening)  # nothing to resume, and the next try should read today's data
         watcher.gate()
         verdict = contest.judge(found)

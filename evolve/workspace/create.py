@@ -18,7 +18,7 @@ model = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 # base_url = "http://localhost:11434/v1"
 
 [budget]  # for each module's run
-calls = 800
+calls = 600  # about four minutes on two cores; more calls find and prove more
 """
 _HOSTED = """format = 1
 # Needs {key}, in the environment or in the workspace's .env file.
