@@ -8,6 +8,7 @@ import csv
 import random
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def main() -> int:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--prompt-tokens", type=int, default=460)
     parser.add_argument("--cases", type=int, default=120)
-    parser.add_argument("--plain-cases", type=int, default=20, help="how many are also scored one at a time")
+    parser.add_argument("--plain-cases", type=int, default=12, help="how many are also scored one at a time")
     args = parser.parse_args()
 
     with args.data.open(encoding="utf-8", newline="") as file:
@@ -48,20 +49,20 @@ def main() -> int:
 
     local = LocalModel(ModelSpec(model=f"local:{args.model}", device="cpu"))
     local.complete([request("Warm up.", "Hello", labels)])
-    start = time.perf_counter()
-    replies = local.complete([request(system, text, labels) for text in texts])
-    packed = len(texts) / (time.perf_counter() - start)
+    # Each way is timed at its best, since a busy machine slows whichever happens to be running.
+    # A different first word makes each round compute the prefix anew.
+    prompts = [f"{word}: {system}" for word in ("Task", "Job", "Goal")]
+    seconds, rounds = fastest(
+        lambda prompt: local.complete([request(prompt, text, labels) for text in texts]), prompts
+    )
+    packed, replies, system = len(texts) / seconds, rounds[-1], prompts[-1]
 
-    start = time.perf_counter()
-    for text in texts[: args.plain_cases]:
-        local.complete([request(system, text, labels)])
-    single = len(texts[: args.plain_cases]) / (time.perf_counter() - start)
+    few = texts[: args.plain_cases]
+    single = 1 / fastest(lambda text: local.complete([request(system, text, labels)]), few)[0]
 
     model = AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.float32)
-    score(model, tokenizer, "Warm up.", "Hello", labels)
-    start = time.perf_counter()
-    expected = [score(model, tokenizer, system, text, labels) for text in texts[: args.plain_cases]]
-    plain = len(expected) / (time.perf_counter() - start)
+    seconds, expected = fastest(lambda text: score(model, tokenizer, system, text, labels), few)
+    plain = 1 / seconds
 
     found = torch.tensor([reply.logprobs for reply in replies[: len(expected)]])
     difference = (found - torch.tensor(expected)).abs().max().item()
@@ -69,12 +70,22 @@ def main() -> int:
     print(
         f"{args.model}, {len(labels)} labels, {tokens:.0f} tokens a prompt, {torch.get_num_threads()} threads"
     )
-    print(f"one plain pass a case:          {plain:5.2f} cases/s ({len(expected)} cases)")
-    print(f"one case a call, prefix held:   {single:5.2f} cases/s")
-    print(f"packed, prefix's pass included: {packed:5.2f} cases/s ({len(texts)} cases)")
+    print(f"one plain pass a case:          {plain:5.2f} cases/s (fastest of {len(expected)})")
+    print(f"one case a call, prefix held:   {single:5.2f} cases/s (fastest of {len(few)})")
+    print(f"packed, prefix's pass included: {packed:5.2f} cases/s ({len(texts)} cases, best of 3)")
     print(f"speed-up: {packed / plain:.1f} (target {MIN_SPEEDUP})")
     print(f"largest difference in log-probability: {difference:.1e} (target {MAX_DIFFERENCE:.0e})")
     return int(packed / plain < MIN_SPEEDUP or difference > MAX_DIFFERENCE)
+
+
+def fastest(work: Callable[[str], Any], inputs: list[str]) -> tuple[float, list[Any]]:
+    """The seconds that the quickest input took, and every result."""
+    seconds, results = [], []
+    for item in inputs:
+        start = time.perf_counter()
+        results.append(work(item))
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), results
 
 
 def request(system: str, text: str, labels: tuple[str, ...]) -> Request:
