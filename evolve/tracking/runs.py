@@ -86,14 +86,14 @@ class Tracker:
         self._log(self._parent, metrics, {}, generation.number)
         rows = [
             {
-                "genome": candidate.genome.id,
-                "operator": candidate.operator,
-                "parents": ", ".join(candidate.parents),
                 "score": round(candidate.score, 4),
                 "cases": len(candidate.records),
+                "operator": candidate.operator,
+                "prompt": "\n".join(outline(candidate.genome)),
                 "state": "survived" if candidate in generation.survivors else candidate.state,
                 "tokens": candidate.genome.tokens,
-                "prompt": "\n".join(outline(candidate.genome)),
+                "genome": candidate.genome.id,
+                "parents": ", ".join(candidate.parents),
             }
             for candidate in generation.candidates
         ]

@@ -20,8 +20,9 @@ def serve(store: Store, port: int, announce: Callable[[str], None]) -> None:
             f"Cannot listen on port {port} ({os.strerror(error.errno or 0)}): try --port."
         ) from None
     with store.reaching():
-        store.client.search_experiments(max_results=1)
-    announce(f"http://{_HOST}:{port}/#/experiments")
+        (newest,) = store.client.search_experiments(max_results=1, order_by=["creation_time DESC"])
+    # Left to itself, MLflow opens on its pages for traces.
+    announce(f"http://{_HOST}:{port}/#/experiments/{newest.experiment_id}/runs?workflowType=machine_learning")
     command = [
         sys.executable,
         "-m",
@@ -36,6 +37,8 @@ def serve(store: Store, port: int, announce: Callable[[str], None]) -> None:
     ]
     settings = {
         "MLFLOW_BACKEND_STORE_URI": store.uri,
+        "MLFLOW_REGISTRY_STORE_URI": store.uri,
+        "PYTHONWARNINGS": "ignore",
         "MLFLOW_ARTIFACTS_DESTINATION": (store.folder / "artifacts").as_uri(),
         # Its job runners take a gigabyte, and the pages do not need them.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
