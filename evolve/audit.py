@@ -4,16 +4,25 @@ import random
 import shutil
 import tempfile
 from bisect import bisect_left
-from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import cycle
 from pathlib import Path
 
-from evolve import context, data
+from evolve import data
 from evolve.errors import InputError
+from evolve.gate.splits import Assignments
+from evolve.memory import rows, store
+from evolve.memory.entry import Entry, same
+from evolve.sources import context, general
+from evolve.sources.history import Archive, View
+from evolve.sources.log import Log
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import Module
+from fitness.answers import Answer, AnswerFormat
+from fitness.base import Case
 from fitness.domain import Dataset, Timeline
 
 DECISIONS = 20
@@ -41,53 +50,95 @@ class Audit:
 def audit(workspace: Workspace, name: str, decisions: int = DECISIONS) -> Audit:
     """Covers the inputs, every built-in source and the module's own, which are all that a prompt varies by."""
     module, rng = workspace.module(name), random.Random(0)
-    cases = _dataset(workspace, module).cases
-    chosen = [cases[at] for at in sorted(rng.sample(range(len(cases)), min(decisions, len(cases))))]
-    times = [case.time for case in chosen if case.time]
-    if not times:
+    entries = data.remembered(workspace, module)
+    loaded = data.combine(module, data.read(workspace, module), entries)
+    placed = data.place(workspace, module, loaded, store=False)
+    dataset = _dataset(loaded)
+    cases = dataset.cases if isinstance(loaded, Timeline) else [case for case in dataset.cases if case.time]
+    if not cases:
         raise InputError(f"{name}'s cases have no times, so there is no future to look into.")
+    chosen = [cases[at] for at in sorted(rng.sample(range(len(cases)), min(decisions, len(cases))))]
+    populations = sorted({entry.population for entry in entries}) or [""]
     leaks: dict[str, Leak] = {}
     with _copy(workspace, module) as (copy, copied):
-        for time in times:
-            shutil.copyfile(module.data, copied.data)
-            before = _parts(copy, copied, time)
-            module.domain.alter_after(module.data, copied.data, time, rng)
-            after = _parts(copy, copied, time)
-            if changed := [part for part in before if before[part] != after.get(part) and part not in leaks]:
+
+        def parts(case: Case, population: str, *, altered: bool) -> dict[str, str]:
+            assert case.time
+            if not altered:
                 shutil.copyfile(module.data, copied.data)
-                again = _parts(copy, copied, time)
+            elif isinstance(loaded, Timeline):
+                module.domain.alter_after(module.data, copied.data, case.time, rng)
+            else:
+                rows.alter_after(module, copied.data, case.time)
+            shutil.rmtree(store.path(copy).parent, ignore_errors=True)
+            with closing(store.Memory(copy)) as memory:
+                memory.merge(_alter_memory(entries, case, dataset) if altered else entries)
+            return _parts(copy, copied, case, placed, population)
+
+        for case, population in zip(chosen, cycle(populations)):
+            assert case.time
+            before, after = parts(case, population, altered=False), parts(case, population, altered=True)
+            if changed := [part for part in before if before[part] != after.get(part) and part not in leaks]:
+                again = parts(case, population, altered=False)
                 for part in changed:
                     leaks[part] = Leak(
-                        part, time, before[part], after.get(part, ""), again[part] == before[part]
+                        part, case.time, before[part], after.get(part, ""), again[part] == before[part]
                     )
-    return Audit(len(times), list(before), list(leaks.values()))
+    return Audit(len(chosen), list(before), list(leaks.values()))
 
 
-def _dataset(workspace: Workspace, module: Module) -> Dataset:
-    loaded = data.load(workspace, module)
+def _dataset(loaded: Dataset | Timeline) -> Dataset:
     return loaded.dataset(loaded.intervals()[0]) if isinstance(loaded, Timeline) else loaded
 
 
-def _parts(workspace: Workspace, module: Module, time: datetime) -> dict[str, str]:
+def _alter_memory(entries: Sequence[Entry], case: Case, dataset: Dataset) -> Iterator[Entry]:
+    """Later decisions get other inputs and answers, and outcomes that were not yet known get other values."""
+    assert case.time
+    for entry in entries:
+        if entry.time > case.time:
+            entry = replace(entry, inputs={name: rows.garbled(text) for name, text in entry.inputs.items()})
+        if entry.time >= case.time:
+            entry = replace(entry, answer=_another(entry.answer, dataset.answer))
+        if entry.outcome and (entry.time >= case.time or (entry.known_at or entry.time) > case.time):
+            entry = replace(entry, outcome=_another(entry.outcome, dataset.answer))
+        yield entry
+
+
+def _another(answer: Answer | None, format: AnswerFormat) -> Answer:
+    if isinstance(answer, dict):
+        return {name: _another(value, format.fields.get(name, format)) for name, value in answer.items()}
+    if not format.choices:
+        return f"{answer or ''}1"
+    at = next((at for at, choice in enumerate(format.choices) if same(choice, answer)), 0)
+    return format.choices[(at + 1) % len(format.choices)]
+
+
+def _parts(
+    workspace: Workspace, module: Module, case: Case, placed: Assignments, population: str
+) -> dict[str, str]:
     """Users' files are run anew, since one may read its data as it loads."""
-    dataset = _dataset(workspace, module)
-    case = dataset.cases[bisect_left(dataset.cases, time, key=lambda case: case.time or time)]
-    names = list(dict.fromkeys([*dataset.sources, *module.settings.sources]))
+    entries = data.remembered(workspace, module)
+    loaded = data.combine(module, data.read(workspace, module), entries)
+    dataset = _dataset(loaded)
+    if isinstance(loaded, Timeline) and (time := case.time):
+        case = dataset.cases[bisect_left(dataset.cases, time, key=lambda other: other.time or time)]
+    names = list(dict.fromkeys([*dataset.sources, *general.SOURCES, *module.settings.sources]))
     enabled = context.sources(workspace, names, dataset.sources)
-    return {
-        **case.inputs,
-        **context.ReplayContext(enabled, lambda _: context.Facts(dataset.facts(time)))(case, names),
-    }
+    # As production would see it, which is the most that any replay does.
+    view = View(Archive(workspace, module, loaded, placed, Log(module, entries)), case, population)
+    return {**case.inputs, **context.ReplayContext(enabled, lambda _: view)(case, names)}
 
 
 @contextmanager
 def _copy(workspace: Workspace, module: Module) -> Iterator[tuple[Workspace, Module]]:
-    """A stand-in workspace, so that a source which opens the module's data file gets the altered one."""
+    """A stand-in workspace, so that a source which opens the module's data or memory gets the altered one."""
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         root = Path(folder)
         code = [Path(name.rpartition(":")[0]) for name in module.settings.sources if ".py:" in name]
         real = [module.data.relative_to(workspace.root), *(path for path in code if not path.is_absolute())]
         _mirror(workspace.root, root, real)
+        if (linked := store.path(Workspace(root)).parent).is_symlink():
+            linked.unlink()  # the audit writes a memory of its own, and must never reach the real one
         yield Workspace(root), replace(module, folder=root / module.folder.relative_to(workspace.root))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from statistics import fmean
 
-from evolve import context, data, sections
+from evolve import data, sections
 from evolve.errors import InputError
 from evolve.gate.gate import Gate
 from evolve.gate.ledger import Ledger
@@ -19,6 +19,9 @@ from evolve.plan import Plan, Purse, plan
 from evolve.render import Form, Renderer
 from evolve.replay import Evaluator, Replay
 from evolve.search.space import MAX_DEMOS, Space
+from evolve.sources import context
+from evolve.sources.history import Archive
+from evolve.sources.log import Log
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import Module
 from evolve.workspace.population import Limits, Population
@@ -37,15 +40,17 @@ class Crew:
     judge: Model
     cutoff: date | None
     """The end of the model's training data, where that is known."""
+    name: str = ""
+    """The population's, by which it knows its own decisions in memory."""
 
     @classmethod
-    def of(cls, workspace: Workspace, population: Population, *, batch: bool) -> "Crew":
+    def of(cls, workspace: Workspace, population: Population, *, batch: bool, name: str = "") -> "Crew":
         own = population.spec(batch=batch)
         specs = [population.spec(other, batch=batch) for other in (population.writer, population.judge)]
         models = {spec: catalog.open_model(spec, workspace.env) for spec in {own, *specs}}
         known = models[own].capabilities.cutoff
         cutoff = population.cutoff or (date.fromisoformat(known) if known else None)
-        return cls(models[own], models[specs[0]], models[specs[1]], cutoff)
+        return cls(models[own], models[specs[0]], models[specs[1]], cutoff, name)
 
     def check(self) -> None:
         for model in (self.model, self.writer, self.judge):
@@ -72,7 +77,9 @@ class Job:
         self.judged = module.settings.of_domain.get("metric") == "judge"
         if self.judged != bool(module.settings.rubric):
             raise InputError(f'In {module.name}\'s module.toml, `rubric` and `metric = "judge"` go together.')
-        loaded = data.load(workspace, module)
+        self.remembered = data.remembered(workspace, module)
+        """Read once, so that the run's snapshot is what its cases and sources were made from."""
+        loaded = data.combine(module, data.read(workspace, module), self.remembered)
         placed = data.place(workspace, module, loaded, store=store)
         sample = loaded.dataset(loaded.intervals()[0]) if isinstance(loaded, Timeline) else loaded
         self.purse = self._purse(sample, limits, champion)
@@ -82,9 +89,10 @@ class Job:
         self.form = self._form(self.dataset)
         self.space = self._space(self.dataset, self.form)
         enabled = context.sources(workspace, module.settings.sources, self.dataset.sources)
-        self.context = context.ReplayContext(
-            enabled, lambda case: context.Facts(self.dataset.facts(case.time))
+        self.archive = Archive(
+            workspace, module, loaded, placed, Log(module, self.remembered if enabled else ())
         )
+        self.context = context.ReplayContext(enabled, lambda case: self.archive.replayed(case, crew.name))
 
     @property
     def seed_id(self) -> str:
@@ -95,7 +103,10 @@ class Job:
     @property
     def fingerprint(self) -> str:
         with self.module.data.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+            digest = hashlib.file_digest(file, "sha256")
+        for entry in self.remembered:
+            digest.update(f"{entry.id}={entry.outcome}".encode() if entry.outcome else b"")
+        return digest.hexdigest()[:16]
 
     def plan(self) -> Plan:
         splits = self.splits

@@ -3,12 +3,15 @@
 import hashlib
 import secrets
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from evolve import storage
 from evolve.genome import Genome
+from evolve.memory.entry import Entry
+from evolve.memory.exports import SNAPSHOT_FILE, Export
 from evolve.result import Result
 from evolve.versions import Label, Version
 from evolve.workspace.folder import Workspace
@@ -72,14 +75,15 @@ class Shelf:
             label=champion.label if champion else None,
         )
 
-    def open(self, opening: Opening, module: Module) -> None:
-        """Keep the data and its splits as they are now, since rows may arrive before a resume."""
+    def open(self, opening: Opening, module: Module, remembered: Sequence[Entry] = ()) -> None:
+        """Keep the data, its splits and the history as they are now, since more may arrive before a resume."""
         self._clear()
         snapshot = self.snapshot(opening, module).folder
         snapshot.mkdir(parents=True)
         with self.workspace.lock(f"{module.name}.splits"):
             for path in (module.data, module.folder / SPLITS_FILE):
                 shutil.copyfile(path, snapshot / path.name)
+        storage.write(snapshot / SNAPSHOT_FILE, Export(module=module.name, decisions=list(remembered)))
         storage.write(snapshot.parent / "opening.json", opening)
 
     def snapshot(self, opening: Opening, module: Module) -> Module:

@@ -40,7 +40,9 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
     registry = Registry(Store(workspace), order.module, order.population)
     shelf = Shelf(workspace, order.module, order.population)
     with _alone(order), ExitStack() as stack:
-        crew = stack.enter_context(closing(Crew.of(workspace, population, batch=order.batch)))
+        crew = stack.enter_context(
+            closing(Crew.of(workspace, population, batch=order.batch, name=order.population))
+        )
         opening, job, resumed = _open(order, crew, registry, shelf, watcher, prepare)
         gate = job.gate(Ledger(order.module_files.ledger(order.population), job.module.settings.gate.tests))
         about: dict[str, Any] = {
@@ -51,7 +53,7 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
         if not resumed and (closed := gate.closed()):
             return Ending(Result(**about, version=opening.champion_version, verdict=closed), gate.fitness)
         if not resumed:
-            shelf.open(opening, job.module)
+            shelf.open(opening, job.module, job.remembered)
 
         journal = stack.enter_context(closing(Journal(workspace.journal, opening.run_id)))
         budget = Budget(journal, calls=opening.limits.calls, usd=opening.limits.usd, deadline=order.deadline)

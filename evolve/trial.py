@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from evolve.errors import InputError, RunError
 from evolve.gate.significance import interval, measured
@@ -13,11 +14,13 @@ from evolve.models.budget import Budget
 from evolve.models.journal import Journal
 from evolve.order import Order
 from evolve.render import Renderer
+from evolve.sources import context
+from evolve.sources.history import View
 from evolve.tracking.registry import CHAMPION, Registry
 from evolve.tracking.store import Store
 from evolve.versions import Version
 from fitness.answers import Reading
-from fitness.base import Fitness, Record, Review
+from fitness.base import Case, Fitness, Record, Review
 
 DEFAULT_CASES = 200
 
@@ -71,14 +74,19 @@ def evaluate(order: Order, which: str | None, size: int = DEFAULT_CASES) -> Tria
 
 
 def opinions(order: Order, text: str | None, named: dict[str, str]) -> list[Opinion]:
-    """The seed's and the champion's answers to one case."""
+    """The seed's and the champion's answers to one case, with the context that production would give now."""
     with _ready(order, None) as (job, budget, version):
         model = budget.wrap(job.crew.model)
-        inputs = job.form.match(named if text is None else {"text": text, **named})
+        case = _asked(job, named if text is None else {"text": text, **named})
+        used = [gene.source for gene in version.genome.context] if version else []
+        enabled = context.sources(job.workspace, job.module.settings.sources, job.dataset.sources)
+        texts = context.ReplayContext(enabled, lambda _: View(job.archive, case, order.population))(
+            case, used
+        )
         renderers = {"seed": Renderer(job.space.seed, job.form, model.capabilities)}
         if version:
             renderers[CHAMPION] = Renderer(version.genome, version.label.form, model.capabilities)
-        replies = model.complete([renderer.request(inputs) for renderer in renderers.values()])
+        replies = model.complete([renderer.request(case.inputs, texts) for renderer in renderers.values()])
         if failed := [reply.text for reply in replies if reply.finish == "failed"]:
             raise InputError(f"The request failed: {failed[0]}")
         return [
@@ -92,12 +100,21 @@ def opinions(order: Order, text: str | None, named: dict[str, str]) -> list[Opin
         ]
 
 
+def _asked(job: Job, given: dict[str, str]) -> Case:
+    """With no inputs, a timeline is asked about its last bar."""
+    if job.archive.timeline and not given:
+        from evolve.memory.votes import latest
+
+        return latest(job.archive.timeline, reveal=bool(job.module.settings.of_domain.get("reveal")))
+    return Case("asked", job.form.match(given), time=datetime.now(UTC))
+
+
 @contextmanager
 def _ready(order: Order, which: str | None) -> Iterator[tuple[Job, Budget, Version | None]]:
     module, limits = order.module_files, order.limits
     registry = Registry(Store(order.workspace), module.name, order.population)
     version = registry.version(which or CHAMPION) if which or registry.aliases() else None
-    with closing(Crew.of(order.workspace, order.population_file, batch=False)) as crew:
+    with closing(Crew.of(order.workspace, order.population_file, batch=False, name=order.population)) as crew:
         crew.model.check()
         job = Job(order.workspace, module, crew, limits, champion=version.genome if version else None)
         with closing(Journal(order.workspace.journal, f"trial-{secrets.token_hex(6)}")) as journal:

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fitness.answers import Answer, Reading
+from fitness.answers import Answer, AnswerFormat, Reading
 from fitness.parameters import Params
 
 
@@ -35,6 +35,8 @@ class Case:
     """A champion must never get this case wrong."""
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else the fitness needs. It never reaches a model."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """Whose case it is, such as a user or a region. A module's `scope` names those that limit its history."""
 
 
 class Grade(NamedTuple):
@@ -127,12 +129,44 @@ class Review:
     """Charts and lists, by file name."""
 
 
+@dataclass(frozen=True, slots=True)
+class PastDecision:
+    """A decision from memory, as far as it was known at a case's time."""
+
+    population: str
+    time: datetime
+    inputs: Mapping[str, str]
+    answer: Answer | None
+    """None where the reply was unreadable."""
+    confidence: float | None = None
+    outcome: Answer | None = None
+    """None until it became known."""
+    missed: bool = False
+    """The outcome is known, and is not the answer."""
+
+
 class History(Protocol):
-    """What was known at a case's time, read-only."""
+    """What was known at a case's time, within its scope. Read-only."""
 
     @property
     def facts(self) -> Any:
         """The domain's own data up to then: for trading, the closed bars."""
+
+    @property
+    def answer(self) -> AnswerFormat:
+        """Its `write` spells an outcome as a reply would."""
+
+    def cases(self, limit: int | None = None) -> Sequence[Case]:
+        """The latest cases with a verified outcome, oldest first."""
+
+    def similar(self, limit: int, text: str | None = None) -> Sequence[Case]:
+        """Those of `cases` that are most like a text, by default the case's inputs. The nearest is first."""
+
+    def labels(self) -> Mapping[str, int]:
+        """How many of `cases` have each label, the commonest first."""
+
+    def decisions(self, limit: int, *, others: bool = False) -> Sequence[PastDecision]:
+        """This population's latest decisions, or else the other populations', oldest first."""
 
 
 class Source(Protocol):

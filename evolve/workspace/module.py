@@ -40,6 +40,10 @@ class ModuleSettings(SettingsFile):
     """Says where a starter's data comes from, and marks the module as one."""
     frozen: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
+    scope: tuple[str, ...] = ()
+    """Tags, such as "user". What carries one is context only for cases with the same value."""
+    embeddings: str | None = None
+    """A sentence-transformers model that finds similar cases in place of BM25."""
     rubric: str | None = None
     constants: dict[str, Value] = {}
     parameters: dict[str, Parameter] = {}

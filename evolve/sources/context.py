@@ -1,21 +1,17 @@
 """Asking context sources about a case, as of that case's time."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from evolve.errors import InputError
+from evolve.sources.general import SOURCES
 from evolve.workspace.folder import Workspace
 from fitness.base import Case, History, Source
 
 
-@dataclass(frozen=True)
-class Facts:
-    facts: Any
-
-
-def sources(workspace: Workspace, names: Sequence[str], built_in: Mapping[str, Source]) -> dict[str, Source]:
+def sources(workspace: Workspace, names: Sequence[str], of_domain: Mapping[str, Source]) -> dict[str, Source]:
     """Only module.toml says what code runs. A genome merely picks among these names."""
+    built_in = {**SOURCES, **of_domain}
     for name in names:
         if name not in built_in and ":" not in name:
             choices = "".join(f"{known}, " for known in built_in)

@@ -1,0 +1,1 @@
+"""Component memory: every decision, and later its outcome."""

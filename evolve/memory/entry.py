@@ -1,0 +1,68 @@
+"""One decision as memory holds it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from evolve.errors import InputError
+from fitness.answers import Answer
+from fitness.parameters import Value
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Entry:
+    id: str
+    module: str
+    population: str
+    version: int | None = None
+    time: datetime
+    """The case's time: for trading, the close of its last bar. A time with no zone is UTC."""
+    inputs: Mapping[str, str]
+    context: Mapping[str, str] = field(default_factory=dict)
+    """Each source's text, by name."""
+    answer: Answer | None = None
+    """None where the reply could not be read."""
+    confidence: float | None = None
+    text: str = ""
+    """The model's reply."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    """Sources that were left out, and why."""
+    params: Mapping[str, Value] = field(default_factory=dict)
+    """The genome's parameters. A vote is settled over their `interval`, or else over one bar."""
+    outcome: Answer | None = None
+    known_at: datetime | None = None
+
+
+def utc(time: datetime) -> datetime:
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def as_outcome(value: object) -> Answer:
+    """Text, or text by field, as a labelled file would hold it: 3 is "3", and True is "true"."""
+    if not isinstance(value, Mapping):
+        outcome: Answer = _text(value)
+    else:
+        outcome = {str(name): text for name, part in value.items() if (text := _text(part))}
+    if not outcome:
+        raise InputError("The outcome is empty: give the right answer, as text or as a JSON answer's fields.")
+    return outcome
+
+
+def same(one: Answer | None, other: Answer | None) -> bool:
+    """Whatever their letter case and spacing."""
+    return _folded(one) == _folded(other)
+
+
+def _folded(answer: object) -> object:
+    if isinstance(answer, Mapping):
+        return {_folded(name): _folded(value) for name, value in answer.items()}
+    return " ".join(_text(answer).casefold().split())
+
+
+def _text(value: object) -> str:
+    if value is None or value != value:  # NaN is how a DataFrame says "none"
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()

@@ -1,0 +1,68 @@
+"""Rewriting a labelled module's own file: to forget a user, and to alter its future for the audit."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from evolve.memory.entry import utc
+from evolve.workspace.module import Module
+from fitness.files import Table, read_saved, read_times, save_csv
+from fitness.labels.columns import complete, known, label_key
+from fitness.labels.layout import Layout
+
+
+def remove(module: Module, tags: Mapping[str, str]) -> None:
+    if found := tagged(module, tags):
+        table, _ = _read(module)
+        cells = {name: table.cells(name) for name in table.columns}
+        kept = {name: [c for at, c in enumerate(column) if at not in found] for name, column in cells.items()}
+        save_csv(module.data, kept)
+
+
+def tagged(module: Module, tags: Mapping[str, str]) -> dict[int, dict[str, str]]:
+    """The inputs of the rows whose columns hold all these tags, by their place."""
+    table, layout = _read(module)
+    if not all(table.find(name) for name in tags):
+        return {}
+    matches = [
+        [cell.strip() == value for cell in table.cells(table.require(n, "tag"))] for n, value in tags.items()
+    ]
+    inputs = {name: table.cells(table.require(name, "inputs")) for name in layout.inputs}
+    places = np.flatnonzero(np.all(matches, axis=0)).tolist()
+    return {at: {name: cells[at] for name, cells in inputs.items()} for at in places}
+
+
+def alter_after(module: Module, target: Path, time: datetime) -> None:
+    """Copy the file, with other inputs in later rows and other answers wherever they were not yet known."""
+    table, layout = _read(module)
+    cells = {name: table.cells(name) for name in table.columns}
+    if layout.time:
+        moment = np.datetime64(utc(time).replace(tzinfo=None), "us")
+        times = read_times(table, table.require(layout.time, "time"))
+        unknown = times >= moment
+        if layout.known_at:
+            unknown |= read_times(table, table.require(layout.known_at, "known_at")) > moment
+        for name in layout.inputs:
+            column = cells[table.require(name, "inputs")]
+            for at in np.flatnonzero(times > moment).tolist():
+                column[at] = garbled(column[at])
+        for name in layout.fields.values():
+            column = cells[table.require(name, "answer")]
+            answers = sorted({label_key(cell): cell for cell in column if label_key(cell)}.items())
+            following = {key: answers[(at + 1) % len(answers)][1] for at, (key, _) in enumerate(answers)}
+            for at in np.flatnonzero(unknown).tolist():
+                column[at] = following.get(label_key(column[at]), column[at])
+    save_csv(target, cells)
+
+
+def garbled(text: str) -> str:
+    """Other words and another length, while equal texts stay equal."""
+    return text and f"altered {text[::-1]}"
+
+
+def _read(module: Module) -> tuple[Table, Layout]:
+    layout = Layout.from_settings(module.settings.of_domain)
+    table = read_saved(module.data, layout.options, known(layout))
+    return table, complete(table, layout, dated=False)

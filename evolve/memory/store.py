@@ -1,0 +1,253 @@
+"""The workspace's decisions in SQLite, which several threads and processes may write at once."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evolve.database import connect
+from evolve.errors import InputError, RunError
+from evolve.memory.entry import Entry, as_outcome, same, utc
+from evolve.workspace.folder import Workspace
+
+__all__ = ["Entry", "Memory"]
+
+MAX_ID = 200
+MAX_CHARACTERS = 4_000_000
+"""Of one decision, or one outcome, as JSON."""
+
+_SCHEMA = """
+CREATE TABLE decisions (
+    module TEXT NOT NULL, id TEXT NOT NULL, change INTEGER NOT NULL, time TEXT NOT NULL,
+    outcome TEXT, known_at TEXT, body TEXT NOT NULL, shown TEXT NOT NULL,
+    PRIMARY KEY (module, id));
+CREATE INDEX decisions_by_change ON decisions (module, change);
+CREATE TABLE marks (module TEXT PRIMARY KEY, changes INTEGER NOT NULL, erasures INTEGER NOT NULL);
+"""
+_BODY = ("population", "version", "inputs", "answer", "confidence", "tags", "params")
+_SHOWN = ("context", "text", "notes")
+"""The bulk of a decision, which no source may read: its context can quote any case."""
+_BRIEF = "module, id, time, outcome, known_at, body"
+
+
+class Mark(NamedTuple):
+    """How far a reader has read a module. After an erasure it must start again."""
+
+    changes: int = 0
+    erasures: int = 0
+
+
+def path(workspace: Workspace) -> Path:
+    return workspace.root / "memory" / "memory.db"
+
+
+class Memory:
+    """The file is made by the first write. What a call has written outlives a kill."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.path = path(workspace)
+        self._lock = threading.RLock()
+        self._db: sqlite3.Connection | None = None
+
+    def close(self) -> None:
+        with self._lock:
+            if self._db:
+                self._db.close()
+            self._db = None
+
+    def record(self, entry: Entry) -> None:
+        """Store a decision. One whose id is known stays as it is."""
+        with self._writing() as db:
+            _insert(db, entry)
+
+    def record_outcome(
+        self, module: str, decision_id: str, outcome: object, known_at: datetime | None = None
+    ) -> None:
+        """Say what the right answer was. Saying it again changes nothing, and another answer corrects it."""
+        self.record_outcomes(module, [(decision_id, outcome, known_at)])
+
+    def record_outcomes(self, module: str, outcomes: Iterable[tuple[str, object, datetime | None]]) -> int:
+        """All or none. Gives how many were news."""
+        with self._writing() as db:
+            return sum(_settle(db, self._known(module, name), *rest) for name, *rest in outcomes)  # type: ignore[arg-type]
+
+    def merge(self, entries: Iterable[Entry]) -> tuple[int, int]:
+        """Store all or none, and count new decisions and changed outcomes. The later outcome stands."""
+        added = changed = 0
+        with self._writing() as db:
+            for entry in entries:
+                if _insert(db, entry):
+                    added += 1
+                elif entry.outcome is not None:
+                    old = self._known(entry.module, entry.id)
+                    if not (old.known_at and entry.known_at) or utc(entry.known_at) >= old.known_at:
+                        changed += _settle(db, old, entry.outcome, entry.known_at)
+        return added, changed
+
+    def get(self, module: str, decision_id: str) -> Entry | None:
+        query = f"SELECT {_BRIEF}, shown FROM decisions WHERE module = ? AND id = ?"
+        return next(map(_entry, self._read(query, _storable(module), _storable(decision_id))), None)
+
+    def modules(self) -> list[str]:
+        return [name for (name,) in self._read("SELECT DISTINCT module FROM decisions ORDER BY module")]
+
+    def entries(self, module: str, *, whole: bool = False) -> list[Entry]:
+        """Oldest first. Context, reply and notes come only with `whole`."""
+        columns = f"{_BRIEF}, shown" if whole else _BRIEF
+        query = f"SELECT {columns} FROM decisions WHERE module = ? ORDER BY time, id"
+        return list(map(_entry, self._read(query, module)))
+
+    def changes(self, module: str, since: Mark, limit: int = -1) -> tuple[Mark, list[Entry]]:
+        """The decisions recorded or settled after a mark, and the next mark."""
+        found = self._read("SELECT changes, erasures FROM marks WHERE module = ?", module)
+        now = Mark(*found[0]) if found else Mark()
+        if now == since:
+            return now, []
+        after = since.changes if now.erasures == since.erasures else 0
+        query = (
+            f"SELECT change, {_BRIEF} FROM decisions WHERE module = ? AND change > ? AND change <= ? "
+            "ORDER BY change LIMIT ?"
+        )
+        rows = self._read(query, module, after, now.changes, limit)
+        reached = rows[-1][0] if len(rows) == limit else now.changes
+        return Mark(reached, now.erasures), [_entry(row[1:]) for row in rows]
+
+    def erase(self, module: str, ids: Sequence[str], quotes: Callable[[str], bool]) -> int:
+        """Delete decisions, and the lines of the others' context that quote them. Counts those others."""
+        with self._writing() as db:
+            db.executemany("DELETE FROM decisions WHERE module = ? AND id = ?", [(module, i) for i in ids])
+            db.execute("UPDATE marks SET erasures = erasures + 1 WHERE module = ?", (module,))
+            cleaned = []
+            for name, stored in db.execute("SELECT id, shown FROM decisions WHERE module = ?", (module,)):
+                shown = json.loads(stored)
+                context = {
+                    source: "\n".join(line for line in text.split("\n") if not quotes(line))
+                    for source, text in shown["context"].items()
+                }
+                if context != shown["context"]:
+                    cleaned.append((_json(shown | {"context": context}), module, name))
+            db.executemany("UPDATE decisions SET shown = ? WHERE module = ? AND id = ?", cleaned)
+        return len(cleaned)
+
+    def wipe(self) -> None:
+        if self.path.exists():
+            with self._lock:
+                wipe(self._open(), self.path)
+
+    def _known(self, module: str, decision_id: str) -> Entry:
+        if found := self.get(module, decision_id):
+            return found
+        raise InputError(
+            f"{module} has no decision {str(decision_id)[:MAX_ID]!r}: give the id that came with the decision."
+        )
+
+    def _open(self) -> sqlite3.Connection:
+        if not self._db:
+            self._db = connect(self.path, _SCHEMA, version=1)
+            self._db.execute("PRAGMA secure_delete = ON")
+        return self._db
+
+    def _read(self, query: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._open().execute(query, values).fetchall() if self._db or self.path.exists() else []
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._open() as db:
+            db.execute("BEGIN IMMEDIATE")  # before any read, so that what is read still holds
+            yield db
+
+
+def wipe(db: sqlite3.Connection, file: Path) -> None:
+    """Leave nothing of deleted rows in the file's free pages or in its write-ahead log."""
+    db.execute("VACUUM")
+    (busy, *_) = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    if busy:
+        raise RunError(f"{file} is being read, so deleted rows are still in its log: run the command again.")
+
+
+def _insert(db: sqlite3.Connection, entry: Entry) -> bool:
+    if not 0 < len(entry.id) <= MAX_ID:
+        raise InputError(f"A decision's id has 1 to {MAX_ID} characters: {entry.id[:40]!r} does not.")
+    tagged = replace(entry, tags={str(name): str(value) for name, value in entry.tags.items()})
+    body, shown = (_json({name: getattr(tagged, name) for name in names}) for names in (_BODY, _SHOWN))
+    outcome = None if entry.outcome is None else _json(as_outcome(entry.outcome))
+    known_at = outcome and _stamp(_known_at(entry, entry.known_at))
+    key = (entry.module, _storable(entry.id))
+    if db.execute("SELECT 1 FROM decisions WHERE module = ? AND id = ?", key).fetchone():
+        return False
+    row = (*key, _next_change(db, entry.module), _stamp(entry.time), outcome, known_at, body, shown)
+    db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+    return True
+
+
+def _settle(db: sqlite3.Connection, entry: Entry, given: object, known_at: datetime | None) -> bool:
+    outcome = as_outcome(given)
+    if same(outcome, entry.outcome):
+        return False
+    db.execute(
+        "UPDATE decisions SET outcome = ?, known_at = ?, change = ? WHERE module = ? AND id = ?",
+        (
+            _json(outcome),
+            _stamp(_known_at(entry, known_at)),
+            _next_change(db, entry.module),
+            entry.module,
+            entry.id,
+        ),
+    )
+    return True
+
+
+def _known_at(entry: Entry, given: datetime | None) -> datetime:
+    time, known_at = utc(entry.time), utc(given or datetime.now(UTC))
+    # An outcome dated only by its day may fall on the day of its decision.
+    if given and known_at.date() < time.date():
+        raise InputError(
+            f"The outcome of {entry.id!r} is dated {known_at:%Y-%m-%d}, before its decision "
+            f"({time:%Y-%m-%d}): correct `known_at`."
+        )
+    return max(known_at, time)
+
+
+def _next_change(db: sqlite3.Connection, module: str) -> int:
+    query = (
+        "INSERT INTO marks VALUES (?, 1, 0) ON CONFLICT DO UPDATE SET changes = changes + 1 RETURNING changes"
+    )
+    return int(db.execute(query, (module,)).fetchall()[0][0])
+
+
+def _entry(row: Sequence[Any]) -> Entry:
+    module, name, time, outcome, known_at, *parts = row
+    fields = {key: value for part in parts for key, value in json.loads(part).items()}
+    return Entry(
+        id=name,
+        module=module,
+        time=datetime.fromisoformat(time),
+        outcome=outcome and json.loads(outcome),
+        known_at=known_at and datetime.fromisoformat(known_at),
+        **fields | {"notes": tuple(fields.get("notes", ()))},
+    )
+
+
+def _stamp(time: datetime) -> str:
+    """Of one width, so that text order is time order."""
+    return utc(time).isoformat(timespec="microseconds")
+
+
+def _json(value: object) -> str:
+    text = json.dumps(
+        value, ensure_ascii=False, default=lambda v: dict(v) if isinstance(v, Mapping) else str(v)
+    )
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"A decision or an outcome has at most {MAX_CHARACTERS:,} characters: shorten it.")
+    return _storable(text)
+
+
+def _storable(text: object) -> str:
+    """JSON can bring half of an emoji, which SQLite refuses."""
+    return str(text).encode(errors="replace").decode()

@@ -1,0 +1,1 @@
+"""Context sources, and the history that they draw on."""

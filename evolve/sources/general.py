@@ -1,0 +1,71 @@
+"""The sources that suit any module. Each case takes one short line, in a form that a small model can copy."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+from fitness.answers import Answer
+from fitness.base import Case, History, Source
+
+SIMILAR, LAST, MISTAKES, LABELS = 5, 3, 3, 8
+LOOK_BACK = 200
+"""How many decisions are searched for recurring mistakes."""
+WIDTH = 160
+_MARKER = re.compile(r"<(?=\|)|(?<=\|)>")
+
+
+def similar_cases(case: Case, history: History, /) -> str | None:
+    """The nearest comes first, since trimming to the token budget cuts from the end."""
+    lines = [f"{brief(past.inputs)} -> {_said(history, past.outcome)}" for past in history.similar(SIMILAR)]
+    return "\n".join(["Similar cases:", *lines]) if lines else None
+
+
+def label_frequencies(case: Case, history: History, /) -> str | None:
+    counts = history.labels()
+    total = sum(counts.values())
+    shares = [f"{one_line(label)} {n / total:.0%}" for label, n in list(counts.items())[:LABELS]]
+    return f"Past outcomes: {', '.join(shares)}." if shares else None
+
+
+def last_decisions(case: Case, history: History, /) -> str | None:
+    lines = []
+    for past in reversed(history.decisions(LAST)):
+        ending = f"wrong: it was {_said(history, past.outcome)}" if past.missed else "right"
+        lines.append(
+            f"{brief(past.inputs)} -> {_said(history, past.answer)} ({ending if past.outcome else 'open'})"
+        )
+    return "\n".join(["Your last decisions, newest first:", *lines]) if lines else None
+
+
+def recurring_mistakes(case: Case, history: History, /) -> str | None:
+    counts = Counter(
+        (_said(history, past.answer), _said(history, past.outcome))
+        for past in history.decisions(LOOK_BACK)
+        if past.missed and past.answer is not None
+    )
+    common = sorted((pair for pair in counts if counts[pair] > 1), key=lambda pair: (-counts[pair], pair))
+    lines = [f"You said {said} when it was {was} ({counts[said, was]} times)." for said, was in common]
+    return "\n".join(lines[:MISTAKES]) or None
+
+
+def brief(inputs: Mapping[str, str]) -> str:
+    return one_line(" | ".join(text[: 4 * WIDTH] for text in inputs.values()))
+
+
+def one_line(text: str, width: int = WIDTH) -> str:
+    """Users' text can neither start a line of its own, nor fake an outcome's arrow or a chat marker."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * width]).split())
+    line = _MARKER.sub(lambda found: "< " if found[0] == "<" else " >", line).replace("->", "- >")
+    return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
+def _said(history: History, answer: Answer | None) -> str:
+    return "unreadable" if answer is None else one_line(history.answer.write(answer))
+
+
+SOURCES: dict[str, Source] = {
+    "similar_cases": similar_cases,
+    "label_frequencies": label_frequencies,
+    "last_decisions": last_decisions,
+    "recurring_mistakes": recurring_mistakes,
+}

@@ -1,0 +1,147 @@
+"""All that a module remembers, and the part of it that one case may see. Replay and production share this."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from evolve.gate.splits import FEEDBACK, HOLDOUT, Assignments
+from evolve.memory.cases import Speller, group_keys, scope_of
+from evolve.memory.entry import Entry, same
+from evolve.sources.bm25 import BM25, best
+from evolve.sources.embeddings import Embeddings
+from evolve.sources.log import Log
+from evolve.sources.pool import Mask, Pool, text_of
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+from fitness.answers import Answer, AnswerFormat
+from fitness.base import Case, PastDecision
+from fitness.domain import Dataset, Timeline
+
+
+class Archive:
+    """Nothing is indexed until a source asks for it."""
+
+    def __init__(
+        self, workspace: Workspace, module: Module, data: Dataset | Timeline, placed: Assignments, log: Log
+    ) -> None:
+        self.workspace, self.module, self.log = workspace, module, log
+        self.timeline = data if isinstance(data, Timeline) else None
+        self.dataset = data.dataset(_spacing(data)) if isinstance(data, Timeline) else data
+        self.splits = {name: split for name, (split, _) in placed.cases.items()}
+        self.spell = Speller(self.dataset.answer)
+
+    @cached_property
+    def pool(self) -> Pool:
+        settings = self.module.settings
+        index = partial(Embeddings, self.workspace, settings.embeddings) if settings.embeddings else BM25
+        return Pool(list(self.dataset.cases), self.splits, settings.scope, index)
+
+    @cached_property
+    def feedback_log(self) -> Log:
+        """The decisions on feedback cases, which are all that an undated case may see."""
+        entries, families = self.log.entries(), self.pool.families
+        texts = ((e, families.get(group_keys(self.module, e.inputs, {})[0])) for e in entries)
+        return Log(self.module, [entry for entry, family in texts if family and family[1] == FEEDBACK])
+
+    def replayed(self, case: Case, population: str) -> "View":
+        """Only a holdout case may see anything of the holdout."""
+        return View(
+            self, case, population, searching=bool(self.splits) and self.splits.get(case.id) != HOLDOUT
+        )
+
+    def outcome(self, entry: Entry, bars: Any = None) -> Entry:
+        """The decision with its answer and outcome as the module spells them, or as the bars settle it."""
+        if self.timeline:
+            from evolve.memory.votes import settle
+
+            known = settle(self.timeline, entry)
+            entry = known if known.outcome or bars is None else settle(self.timeline, entry, bars)
+        return replace(entry, answer=self.spell(entry.answer), outcome=self.spell(entry.outcome))
+
+
+@dataclass
+class View:
+    """A `History`. It belongs to one case, and computes only what is asked for."""
+
+    _archive: Archive
+    _case: Case
+    _population: str
+    searching: bool = False
+    live_facts: Any = None
+    catch_up: Callable[[], None] = lambda: None
+
+    @cached_property
+    def facts(self) -> Any:
+        return self._archive.dataset.facts(self._case.time) if self.live_facts is None else self.live_facts
+
+    @property
+    def answer(self) -> AnswerFormat:
+        return self._archive.dataset.answer
+
+    def cases(self, limit: int | None = None) -> list[Case]:
+        places = np.flatnonzero(self._visible)
+        start = 0 if limit is None else max(len(places) - limit, 0)
+        return [self._archive.pool.cases[at] for at in places[start:].tolist()]
+
+    def similar(self, limit: int, text: str | None = None) -> list[Case]:
+        pool = self._archive.pool
+        scores = pool.index().scores(text_of(self._case.inputs) if text is None else text, self._visible)
+        return [pool.cases[at] for at in best(scores, limit)]
+
+    def labels(self) -> Mapping[str, int]:
+        labelled = self.answer.choices or self.answer.fields
+        return self._archive.pool.labels(self._visible) if labelled else {}
+
+    def decisions(self, limit: int, *, others: bool = False) -> list[PastDecision]:
+        self.catch_up()
+        archive, time = self._archive, self._case.time
+        entries = (archive.log if time else archive.feedback_log).last(
+            limit,
+            time,
+            scope_of(self._case.tags, archive.module.settings.scope),
+            lambda population: (population != self._population) == others,
+            self._allows if self.searching or not time else lambda groups: True,
+        )
+        return [self._as_known(archive.outcome(entry, self.live_facts)) for entry in entries]
+
+    def _allows(self, groups: Sequence[str]) -> bool:
+        families = self._archive.pool.families
+        return not any(
+            (self.searching and split == HOLDOUT) or (not self._case.time and family in self._families)
+            for family, split in (families[key] for key in groups if key in families)
+        )
+
+    def _as_known(self, entry: Entry) -> PastDecision:
+        time = self._case.time
+        outcome = None if time and entry.known_at and entry.known_at > time else entry.outcome
+        wrong = outcome is not None and missed(entry.answer, outcome)
+        return PastDecision(
+            entry.population, entry.time, entry.inputs, entry.answer, entry.confidence, outcome, wrong
+        )
+
+    @cached_property
+    def _families(self) -> set[int]:
+        archive, case = self._archive, self._case
+        keys = (*case.groups, *group_keys(archive.module, case.inputs, case.tags))
+        return {archive.pool.families[key][0] for key in keys if key in archive.pool.families}
+
+    @cached_property
+    def _visible(self) -> Mask:
+        scope = scope_of(self._case.tags, self._archive.module.settings.scope)
+        return self._archive.pool.visible(self._case.time, self._families, scope, self.searching)
+
+
+def missed(answer: Answer | None, outcome: Answer) -> bool:
+    """Of a JSON answer, only the fields that the outcome gives count."""
+    if isinstance(answer, dict) and isinstance(outcome, dict):
+        answer = {name: answer.get(name) for name in outcome}
+    return answer != outcome and not same(answer, outcome)
+
+
+def _spacing(timeline: Timeline) -> Any:
+    """Past cases lie an embargo apart. A run's own spacing follows its budget, which production cannot know."""
+    intervals = timeline.intervals()
+    return next((interval for interval in intervals if interval >= timeline.embargo), intervals[-1])

@@ -1,0 +1,134 @@
+"""Sources and history for production, kept up to date off the request's path."""
+
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from evolve import data
+from evolve.memory.entry import utc
+from evolve.memory.store import Mark, Memory
+from evolve.sources import context
+from evolve.sources.history import Archive, View
+from evolve.sources.log import Log
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import SETTINGS_FILE, SPLITS_FILE, Module
+from fitness.base import Case, History, Source
+from fitness.domain import Dataset, Timeline
+
+_CATCH_UP = 100
+"""The most new decisions that a request reads for itself. A larger import waits for `refresh`."""
+_SLOW, _REST = 0.5, 9
+"""After a rebuild of over half a second, new outcomes wait nine times as long for the next."""
+
+
+class Live:
+    """Safe across threads. A module that enables no source is not even loaded.
+
+    Decisions are seen as soon as they are recorded; cases and settings, after the next `refresh`.
+    """
+
+    def __init__(self, workspace: Workspace, module_name: str, population: str) -> None:
+        self._workspace, self._name, self._population = workspace, module_name, population
+        self.sources: dict[str, Source] = {}
+        """By name, those that module.toml enables and no others."""
+        self._memory = Memory(workspace)
+        self._refreshing, self._reading = threading.RLock(), threading.Lock()
+        self._module = workspace.module(module_name)
+        self._stamp: object = None
+        self._file: Dataset | Timeline | None = None
+        self._archive: Archive | None = None
+        self._log, self._mark = Log(self._module), Mark()
+        self._wanted = self._new_outcomes = self._stale = False
+        self._rested = 0.0
+        self.refresh()
+
+    def close(self) -> None:
+        self._memory.close()
+
+    def history(self, case: Case, *, tags: Mapping[str, str], facts: Any = None) -> History:
+        """As of the case's time, which is now where it has none. `facts` are live bars, say."""
+        if not self._archive:
+            self._wanted = True
+            self.refresh()
+        assert self._archive
+        asked = replace(case, time=utc(case.time or datetime.now(UTC)), tags={**case.tags, **tags})
+        return View(self._archive, asked, self._population, live_facts=facts, catch_up=self._catch_up)
+
+    def refresh(self) -> None:
+        """Pick up new outcomes, rows and settings. Where it raises, the last good state goes on serving."""
+        with self._refreshing:
+            stamp = self._files()
+            changed = stamp != self._stamp
+            module = self._workspace.module(self._name) if changed else self._module
+            if not module.settings.sources and not self._wanted:
+                self._module, self._stamp, self.sources, self._archive = module, stamp, {}, None
+                return
+            if changed or not self._archive:
+                file = data.read(self._workspace, module)
+                self._read(module)
+                self._rebuild(module, file)
+                self.sources = context.sources(self._workspace, module.settings.sources, self._built_in())
+                self._module, self._file, self._stamp = module, file, stamp
+                return
+            self._read()
+            if self._file and (self._stale or (self._new_outcomes and time.monotonic() >= self._rested)):
+                began = time.monotonic()
+                self._rebuild(module, self._file)
+                spent = time.monotonic() - began
+                self._rested = time.monotonic() + _REST * spent * (spent > _SLOW)
+
+    def _built_in(self) -> Mapping[str, Source]:
+        assert self._archive
+        return self._archive.dataset.sources
+
+    def _rebuild(self, module: Module, file: Dataset | Timeline) -> None:
+        self._new_outcomes, self._stale = False, True
+        loaded = data.combine(module, file, self._log.entries())
+        placed = data.place(self._workspace, module, loaded, store=False)
+        archive, old = Archive(self._workspace, module, loaded, placed, self._log), self._archive
+        pool = vars(old).get("pool") if old else None
+        if "similar_cases" in module.settings.sources or (pool and pool.indexed):
+            archive.pool.index()
+        elif "label_frequencies" in module.settings.sources or pool:
+            _ = archive.pool
+        self._archive, self._stale = archive, False
+
+    def _read(self, afresh: Module | None = None) -> None:
+        """New settings, or a forgotten user, start the log again."""
+        with self._reading:
+            mark, entries = self._memory.changes(self._name, Mark() if afresh else self._mark)
+            if afresh or mark.erasures != self._mark.erasures:
+                self._log, self._stale = Log(afresh or self._module, entries), True
+            else:
+                self._log.update(entries)
+            self._mark = mark
+            self._new_outcomes |= any(entry.outcome is not None for entry in entries)
+
+    def _catch_up(self) -> None:
+        # Waiting a moment lets requests take turns, without ever waiting for a long read.
+        if not self._reading.acquire(timeout=0.05):
+            return
+        try:
+            mark, entries = self._memory.changes(self._name, self._mark, _CATCH_UP)
+            if mark.erasures == self._mark.erasures:
+                self._log.update(entries)
+                self._mark = mark
+                self._new_outcomes |= any(entry.outcome is not None for entry in entries)
+        finally:
+            self._reading.release()
+
+    def _files(self) -> object:
+        folder = self._module.folder
+        return [_stat(path) for path in (folder / SETTINGS_FILE, folder / SPLITS_FILE, self._module.data)]
+
+
+def _stat(path: Path) -> tuple[int, ...] | None:
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    return found.st_mtime_ns, found.st_size, found.st_ino

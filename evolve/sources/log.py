@@ -1,0 +1,73 @@
+"""A module's decisions in time order, for looking back from any moment."""
+
+import heapq
+import threading
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import NamedTuple
+
+from evolve.memory.cases import Scope, group_keys, scope_of
+from evolve.memory.entry import Entry
+from evolve.sources.pool import wider
+from evolve.workspace.module import Module
+
+
+class Line(NamedTuple):
+    time: datetime
+    id: str
+    groups: tuple[str, ...]
+    entry: Entry
+
+
+class Log:
+    """Safe across threads. Each population and scope has a lane, so that a rare user is found at once."""
+
+    def __init__(self, module: Module, entries: Iterable[Entry] = ()) -> None:
+        self._module = module
+        self._lanes: dict[str, dict[Scope, list[Line]]] = defaultdict(lambda: defaultdict(list))
+        self._entries: dict[str, Entry] = {}
+        self._lock = threading.Lock()
+        self.update(sorted(entries, key=lambda entry: entry.time))
+
+    def entries(self) -> list[Entry]:
+        with self._lock:
+            return list(self._entries.values())
+
+    def update(self, entries: Iterable[Entry]) -> None:
+        """A known decision is replaced, since its outcome has changed."""
+        for entry in entries:
+            line = Line(entry.time, entry.id, group_keys(self._module, entry.inputs, entry.tags), entry)
+            with self._lock:
+                lane = self._lanes[entry.population][scope_of(entry.tags, self._module.settings.scope)]
+                if entry.id in self._entries:
+                    lane[bisect_left(lane, line[:2])] = line
+                else:
+                    insort(lane, line)
+                self._entries[entry.id] = entry
+
+    def last(
+        self,
+        limit: int,
+        before: datetime | None,
+        scope: Scope,
+        population: Callable[[str], bool],
+        allowed: Callable[[Sequence[str]], bool],
+    ) -> list[Entry]:
+        """Oldest first. `allowed` is asked about each decision's group keys."""
+        with self._lock:
+            lanes = [
+                _backwards(scopes[one], before)
+                for name, scopes in self._lanes.items()
+                for one in wider(scope)
+                if population(name) and one in scopes
+            ]
+            lines = (line for line in heapq.merge(*lanes, reverse=True) if allowed(line.groups))
+            return [line.entry for line in islice(lines, max(limit, 0))][::-1]
+
+
+def _backwards(lane: list[Line], before: datetime | None) -> Iterator[Line]:
+    end = len(lane) if before is None else bisect_left(lane, (before,))
+    return (lane[at] for at in range(end - 1, -1, -1))

@@ -1,0 +1,111 @@
+"""A module's verified cases, and which of them another case may see."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import product
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evolve.gate.splits import FEEDBACK, HOLDOUT, linked
+from evolve.memory.cases import Scope, scope_of
+from fitness.base import Case
+
+Mask = NDArray[np.bool_]
+_EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_UNDATED = np.iinfo(np.int64).min
+
+
+class Index(Protocol):
+    def scores(self, text: str, visible: Mask) -> NDArray[np.float64]:
+        """Positive for what is visible and alike. What is hidden changes no score."""
+
+
+def text_of(inputs: Mapping[str, str]) -> str:
+    return "\n".join(inputs.values())
+
+
+def wider(scope: Scope) -> set[Scope]:
+    """The scopes whose records a case may see: its own, and those that lack some of its tags."""
+    return set(product(*({value, None} for value in scope)))
+
+
+class Pool:
+    """Never changed once built, so that any number of threads can read it."""
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        splits: Mapping[str, int],
+        scope: Sequence[str],
+        make_index: Callable[[Sequence[str]], Index],
+    ) -> None:
+        """`splits` has each case's split by its id."""
+        self.splits, self._make_index = splits, make_index
+        self._index: Index | None = None
+        self._indexing = threading.Lock()
+        self.families: dict[str, tuple[int, int]] = {}
+        """For each group key, a number that all linked cases share, and their split."""
+        family_of = {}
+        for number, members in enumerate(linked(cases)):
+            for case in members:
+                family_of[case.id] = number
+                self.families |= dict.fromkeys(case.groups, (number, splits.get(case.id, FEEDBACK)))
+
+        usable = (c for c in cases if c.outcome is not None and (c.time or splits.get(c.id) == FEEDBACK))
+        ordered = sorted(((_available(case), case.id, case) for case in usable), key=lambda row: row[:2])
+        self.cases = [case for _, _, case in ordered]
+        self._available = np.array([moment for moment, _, _ in ordered], np.int64)
+        self._undated = int(self._available.searchsorted(_UNDATED, "right"))
+        self._family = np.array([family_of[case.id] for case in self.cases], np.int32)
+        self._split = np.array([splits.get(case.id, FEEDBACK) for case in self.cases], np.int8)
+        self._scopes: dict[Scope, int] = {}
+        scopes = (scope_of(case.tags, scope) for case in self.cases)
+        self._scope = np.array([self._scopes.setdefault(s, len(self._scopes)) for s in scopes], np.int32)
+        self._labels: dict[str, int] = {}
+        labels = (case.outcome if isinstance(case.outcome, str) else case.stratum for case in self.cases)
+        self._label = np.array([self._labels.setdefault(n, len(self._labels)) for n in labels], np.intp)
+
+    @property
+    def indexed(self) -> bool:
+        return self._index is not None
+
+    def index(self) -> Index:
+        with self._indexing:
+            self._index = self._index or self._make_index([text_of(case.inputs) for case in self.cases])
+            return self._index
+
+    def visible(self, time: datetime | None, families: set[int], scope: Scope, searching: bool) -> Mask:
+        """Where both cases are dated, time decides. Otherwise it is the feedback split, less the case's kin."""
+        mask = np.zeros(len(self.cases), np.bool_)
+        timeless = slice(None if time is None else self._undated)
+        mask[timeless] = self._split[timeless] == FEEDBACK
+        for family in families:
+            mask[timeless] &= self._family[timeless] != family
+        if time is not None:
+            mask[self._undated : self._available.searchsorted(_ticks(time), "right")] = True
+        if searching:
+            mask &= self._split != HOLDOUT
+        if scope:
+            allowed = np.zeros(len(self._scopes), np.bool_)
+            allowed[[self._scopes[one] for one in wider(scope) if one in self._scopes]] = True
+            mask &= allowed.take(self._scope)
+        return mask
+
+    def labels(self, visible: Mask) -> dict[str, int]:
+        counts = np.bincount(self._label[visible], minlength=len(self._labels)).tolist()
+        found = [(label, n) for label, n in zip(self._labels, counts, strict=True) if label and n]
+        return dict(sorted(found, key=lambda pair: (-pair[1], pair[0])))
+
+
+def _available(case: Case) -> int:
+    """An outcome with no `known_at` counts as known just after its case, and never at the same moment."""
+    if case.time is None:
+        return _UNDATED
+    return max(_ticks(case.time) + 1, _ticks(case.known_at or case.time))
+
+
+def _ticks(time: datetime) -> int:
+    return (time - _EPOCH) // _TICK
