@@ -36,15 +36,21 @@ class Contest:
     def __post_init__(self) -> None:
         self.champion = self.opening.champion or self.job.space.seed
         self._evaluator: Evaluator = self.job.evaluator(self.budget)
-        self._dearest = 0.0
+        self._champions_cost: float | None = None
+        # The seed is often far cheaper than its children, so the plan's estimate stands until they are seen.
+        self._dearest = self.job.purse.usd_per_call * self.job.purse.calls_per_case
         model, usage = self.job.crew.model, Usage(1000, 100)
         # With a deadline, a batch may have to be sent again at the ordinary price.
         discounted = model.batch and self.budget.deadline is None and model.cost(usage)
         self._rate = model.cost(usage, batch=True) / model.cost(usage) if discounted else 1.0
 
     def search(self) -> Found:
-        job, plan = self.job, self.job.plan()
-        self.budget.aside = Aside(calls=plan.gate_calls)
+        job = self.job
+        self.budget.aside = Aside(calls=job.plan().gate_calls)
+        job.rehearse(self, self.champion, random.Random(self.opening.seed))
+        plan = job.plan()
+        self.budget.aside.calls, self.gate.room = plan.gate_calls, plan.gate_room
+        self.gate.calls_per_case = job.purse.calls_per_case
         search = Search(
             space=job.space,
             evaluator=self,
@@ -61,10 +67,10 @@ class Contest:
     def evaluate(self, genomes: Sequence[Genome], cases: Sequence[Case]) -> list[list[Record]]:
         """Replay for the search, setting the gate's dollars aside as the costs become known."""
         table = self._evaluator.evaluate(genomes, cases)
-        if (cap := self.budget.max_usd) < math.inf:
-            self._dearest = max([self._dearest, *(self._cost(records) for records in table)])
-            needed = _MARGIN * 2 * len(self.gate.sample) * self._dearest + self.budget.largest_hold
-            self.budget.aside.usd = min(needed, cap / 2)
+        if self.budget.max_usd < math.inf and table:
+            if self._champions_cost is None:
+                self._champions_cost = self._cost(table[0])  # the search measures it first
+            self._expect(max(self._dearest, *map(self._cost, table)))
         return table
 
     def judge(self, found: Found) -> Verdict:
@@ -78,17 +84,24 @@ class Contest:
                 sentence=f"Kept the champion: no candidate {wanting} in the search, so no try was spent."
             )
         pair = _MARGIN * (self._cost(found.champion.records) + self._cost(found.challenger.records))
-        affordable = (budget.max_usd - budget.usd - budget.largest_hold) / pair if pair else math.inf
+        left = budget.max_usd - budget.usd - budget.largest_hold
+        affordable = left / (pair * budget.markup) if pair else math.inf
         challenger = found.challenger.genome
         return self.gate.test(self.opening.run_id, self._evaluator, self.champion, challenger, affordable)
 
     def standing(self, genome: Genome) -> Sequence[Record]:
         """A champion's holdout records for the leaderboard, from the calls that were the gate's."""
-        tested = self.gate.ledger.entry(self.opening.run_id)
+        tested = self.gate.ledger.of_run(self.opening.run_id)
         try:
             return self._evaluator.evaluate([genome], self.gate.sample[: tested.cases if tested else None])[0]
         except LimitReached:
             return ()
+
+    def _expect(self, dearest: float) -> None:
+        """Plan for a challenger that costs this much a case."""
+        self._dearest, pair = dearest, dearest + (self._champions_cost or 0.0)
+        self.budget.aside.usd = _MARGIN * len(self.gate.sample) * pair
+        self.budget.price = dearest / self.job.purse.calls_per_case
 
     def _cost(self, records: Sequence[Record]) -> float:
         return self._rate * fmean(record.usd for record in records) if records else 0.0
@@ -108,6 +121,8 @@ class Contest:
 
     def _note(self, generation: Generation) -> None:
         best = generation.survivors[0]
+        if generation.number:
+            self._expect(max(self._cost(candidate.records) for candidate in generation.survivors))
         step = Step(
             generation=generation.number,
             best_score=best.score,

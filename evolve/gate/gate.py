@@ -28,6 +28,7 @@ class Gate:
     room: int
     """The most cases that the budget lets it ask."""
     model: str = ""
+    calls_per_case: int = 1
     files: Mapping[str, bytes] = field(default_factory=dict, init=False)
     """The fitness's charts and lists from the last test."""
 
@@ -35,20 +36,24 @@ class Gate:
     def sample(self) -> Sequence[Case]:
         return self.splits.holdout[: self.room]
 
+    @property
+    def tries_left(self) -> int:
+        return self.ledger.tries_left(self._arrivals())
+
     def closed(self) -> Verdict | None:
         """The verdict for a run that should not start, because no try is left."""
-        arrivals = self._arrivals(self.sample)
-        if self.ledger.tries_left(arrivals):
+        if self.tries_left:
             return None
-        more = self.ledger.cases_to_reopen(arrivals, self.room)
+        more = self.ledger.cases_to_reopen(self._arrivals(), max(self.room, self.ledger.widest))
         if isinstance(self.fitness, SerialFitness):
             remedy = f"Bars for about {more:,} more decisions would reopen it"
         elif all(case.time for case in self.sample):
             remedy = f"About {more:,} new cases would reopen it"
         else:
-            remedy = (
-                f"About {math.ceil(more / SHARES[2]):,} new cases ({more:,} in the holdout) would reopen it"
-            )
+            # Each label's share is rounded on its own, so the holdout may get a little less than its due.
+            slack = math.sqrt(len({case.stratum for case in self.splits.holdout}))
+            rows = math.ceil((more + slack) / SHARES[2])
+            remedy = f"About {rows:,} new cases would reopen it, by bringing {more:,} to the holdout"
         sentence = f"Kept the champion, and spent nothing: the gate has no try left on these cases. {remedy}."
         return Verdict(sentence=sentence, tries_left=0)
 
@@ -78,13 +83,18 @@ class Gate:
         affordable: float = math.inf,
     ) -> Verdict:
         """`affordable` is how many cases the dollars left will cover. Repeating a run's test is free."""
-        charged = self.ledger.entry(run_id)
-        cases = self._cases(champion, charged.cases if charged else affordable)
+        own = self.ledger.of_run(run_id)
+        cases = self._cases(champion)
+        whole = len(cases)
+        cases = cases[: own.cases if own else int(min(max(affordable, 0), whole))]
         names = [self.model, *sorted(f"{case.id}={case.outcome}" for case in cases)]
         sample = hashlib.sha256("\n".join(names).encode()).hexdigest()[:16]
-        if not charged and (reason := self._not_worth_a_try(cases, challenger, sample)):
+        earlier = self.ledger.of_test(challenger.id, sample)
+        if earlier and earlier.decided and earlier is not own:
+            return Verdict(sentence="Kept the champion: this challenger was already tested on these cases.")
+        if not earlier and (reason := self._not_worth_a_try(len(cases), whole)):
             return Verdict(sentence=f"Kept the champion: {reason}.")
-        self.ledger.charge(run_id, challenger.id, sample, self._arrivals(cases))
+        entry = self.ledger.charge(run_id, challenger.id, sample, len(cases), self._arrivals())
         try:
             old, new = evaluator.evaluate([champion, challenger], cases)
         except LimitReached as limit:
@@ -96,30 +106,22 @@ class Gate:
             return Verdict(
                 sentence=f"Kept the champion: {missing} got no answer, so no test was made ({cause})."
             )
+        self.ledger.decide(entry)
         return self._verdict([a for a, _ in pairs], [b for _, b in pairs], cases, int(challenger.id, 16))
 
-    def _cases(self, champion: Genome, most: float) -> list[Case]:
+    def _cases(self, champion: Genome) -> list[Case]:
         # A champion from a teammate's workspace may show one of our holdout cases as a demo.
         shown = {demo.case_id for demo in champion.demos}
-        return [case for case in self.sample if case.id not in shown][: int(min(max(most, 0), self.room))]
+        return [case for case in self.sample if case.id not in shown]
 
-    def _not_worth_a_try(self, cases: Sequence[Case], challenger: Genome, sample: str) -> str | None:
+    def _not_worth_a_try(self, affordable: int, whole: int) -> str | None:
         fewest = power.fewest_cases(self.alpha)
-        if len(self.splits.holdout) < fewest:
-            more = math.ceil(
-                (power.cases_needed(0.2, power.DISAGREEMENT, self.alpha) - len(cases)) / SHARES[2]
-            )
-            return f"{len(cases)} holdout cases can prove nothing; about {more:,} more labels could show 20 points"
-        whole = isinstance(self.fitness, SerialFitness)
-        if len(cases) < (len(self.sample) if whole else fewest):
+        if whole < fewest:
+            more = _rounded((power.cases_needed(0.2, power.DISAGREEMENT, self.alpha) - whole) / SHARES[2])
+            return f"{whole} holdout cases can prove nothing; about {more:,} more labels could show 20 points"
+        if affordable < (whole if isinstance(self.fitness, SerialFitness) else fewest):
             return "the dollars left do not cover the gate, so raise --max-usd"
-        if self.ledger.tested(challenger.id, sample):
-            return "this challenger was already tested on these cases"
-        return (
-            None
-            if self.ledger.tries_left(self._arrivals(cases))
-            else "the gate has no try left on these cases"
-        )
+        return None if self.tries_left else "the gate has no try left on these cases"
 
     def _verdict(self, old: list[Record], new: list[Record], cases: Sequence[Case], seed: int) -> Verdict:
         fitness = self.fitness
@@ -158,7 +160,7 @@ class Gate:
             holdout=found,
             metric=fitness.name,
             alpha=self.alpha,
-            tries_left=self.ledger.tries_left(self._arrivals(cases)),
+            tries_left=self.tries_left,
             figures={name: dict(row) for name, row in review.figures.items()},
             notes=notes,
         )
@@ -172,15 +174,18 @@ class Gate:
         spread = max(sum((gain / scale) ** 2 for gain in gains) / found.n, 1 / found.n)
         gain = min(found.gain / scale, 1.0) if found.gain > 0 else _SMALL_GAIN
         needed = max(power.cases_needed(gain, spread, self.alpha), found.n + 1)
+        budget = f"a budget of about {_rounded(6 * self.calls_per_case * needed):,} calls"
         if needed <= len(self.splits.holdout):
-            remedy = f"a budget of about {_rounded(6 * needed):,} calls, with the labels that you have,"
+            remedy = f"{budget}, with the labels that you have,"
         else:
             remedy = f"about {_rounded((needed - len(self.splits.holdout)) / SHARES[2]):,} more labels"
+            remedy += f" and {budget}" if needed > self.room else ""
         if found.gain > 0:
             return f"That could be luck; {remedy} would settle it."
         return f"The challenger did no better; {remedy} would settle a gain as small as 5 points."
 
-    def _arrivals(self, cases: Sequence[Case]) -> list[int]:
+    def _arrivals(self) -> list[int]:
+        cases = self.splits.holdout[: max(self.room, self.ledger.widest)]
         return [self.splits.arrival[case.id] for case in cases]
 
 

@@ -22,6 +22,8 @@ class Entry(BaseModel):
     """The latest arrival that any test so far has met."""
     used: float
     """Tries in use after this one."""
+    decided: bool = False
+    """False while the test lacks its answers. Any run may then finish it, on this try."""
 
 
 class _File(storage.Stored):
@@ -35,43 +37,66 @@ class Ledger:
         self._path, self._tests = path, tests
         self._entries = storage.read(_File, path).entries if path.exists() else []
 
+    @property
+    def widest(self) -> int:
+        """The largest sample on which tries are still in use. A smaller one must not earn them back cheaply."""
+        widest = 0
+        for entry in self._entries:
+            widest = max(entry.cases, widest if entry.used > 1 else 0)
+        return widest
+
     def tries_left(self, arrivals: Sequence[int]) -> int:
-        return max(math.floor(self._tests - self._used(arrivals) + 1e-9), 0)
+        return math.floor(self._tests - self._used(arrivals) + 1e-9)
 
     def cases_to_reopen(self, arrivals: Sequence[int], room: int) -> int:
         """How many more new holdout cases earn a try, where the sample may grow to `room`."""
-        share = (self._entries[-1].used - self._tests + 1) / TURNOVER
+        share = (self._in_use - self._tests + 1) / TURNOVER
         fresh = self._fresh(arrivals)
         for more in range(1, room + 1):
             if fresh + more >= share * min(len(arrivals) + more, room) - 1e-9:
                 return more
         return room
 
-    def entry(self, run_id: str) -> Entry | None:
-        return next((entry for entry in self._entries if entry.run_id == run_id), None)
+    def of_run(self, run_id: str) -> Entry | None:
+        return next((entry for entry in reversed(self._entries) if entry.run_id == run_id), None)
 
-    def tested(self, challenger: str, sample: str) -> bool:
-        return any((entry.challenger, entry.sample) == (challenger, sample) for entry in self._entries)
+    def of_test(self, challenger: str, sample: str) -> Entry | None:
+        return next((e for e in self._entries if (e.challenger, e.sample) == (challenger, sample)), None)
 
-    def charge(self, run_id: str, challenger: str, sample: str, arrivals: Sequence[int]) -> None:
-        if self.entry(run_id):
-            return
-        entry = Entry(
-            run_id=run_id,
-            challenger=challenger,
-            sample=sample,
-            cases=len(arrivals),
-            newest=max([*arrivals, *(entry.newest for entry in self._entries[-1:])]),
-            used=self._used(arrivals) + 1,
-        )
-        self._entries.append(entry)
-        storage.write(self._path, _File(entries=self._entries))
+    def charge(self, run_id: str, challenger: str, sample: str, cases: int, arrivals: Sequence[int]) -> Entry:
+        """Spend a try, unless this very test has one. Either way it is this run's from now on."""
+        entry = self.of_test(challenger, sample)
+        if not entry:
+            entry = Entry(
+                run_id=run_id,
+                challenger=challenger,
+                sample=sample,
+                cases=cases,
+                newest=max([*arrivals, *(entry.newest for entry in self._entries[-1:])]),
+                used=self._used(arrivals) + 1,
+            )
+            self._entries.append(entry)
+        entry.run_id = run_id
+        self._save()
+        return entry
+
+    def decide(self, entry: Entry) -> None:
+        entry.decided = True
+        self._save()
+
+    @property
+    def _in_use(self) -> float:
+        # Never more than there are, or lowering `tests` could close the gate for good.
+        return min(self._entries[-1].used, self._tests)
 
     def _fresh(self, arrivals: Sequence[int]) -> int:
-        return sum(arrival > self._entries[-1].newest for arrival in arrivals)
+        newest = self._entries[-1].newest
+        return sum(arrival > newest for arrival in arrivals)
 
     def _used(self, arrivals: Sequence[int]) -> float:
         if not self._entries:
             return 0.0
-        earned = TURNOVER * self._fresh(arrivals) / max(len(arrivals), 1)
-        return max(self._entries[-1].used - earned, 0.0)
+        return max(self._in_use - TURNOVER * self._fresh(arrivals) / max(len(arrivals), 1), 0.0)
+
+    def _save(self) -> None:
+        storage.write(self._path, _File(entries=self._entries))

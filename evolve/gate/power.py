@@ -2,8 +2,10 @@
 
 import math
 from bisect import bisect_left
+from functools import lru_cache
 
 import numpy as np
+from scipy.special import ndtri
 from scipy.stats import binom
 
 POWER = 0.8
@@ -31,9 +33,13 @@ def detectable(cases: int, alpha: float) -> float | None:
     return points / 100 if points <= 100 else None
 
 
+@lru_cache(maxsize=4096)
 def cases_needed(gain: float, disagreement: float, alpha: float) -> int:
     """The sample that finds this gain four times in five."""
-    return bisect_left(range(_MOST), True, 1, key=lambda n: power(n, gain, disagreement, alpha) >= POWER)
+    # The normal approximation is near, and a large sample's exact power is slow to work out.
+    near = ((ndtri(1 - alpha) + ndtri(POWER)) / gain) ** 2 * max(disagreement, gain)
+    sizes = range(int(min(2 * near + 20 / gain, _MOST)))
+    return bisect_left(sizes, True, 1, key=lambda n: power(n, gain, disagreement, alpha) >= POWER)
 
 
 def fewest_cases(alpha: float) -> int:

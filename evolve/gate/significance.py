@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from fitness.base import Fitness, Record, SerialFitness
 
 _Z95 = 1.959964
 _INTERVAL_DRAWS = 400
+_MOST_EXACT = 200_000
+"""The largest total of whole gains whose distribution is worked out, and not drawn."""
 
 
 def compare(
@@ -63,7 +65,7 @@ def sign_flip(gains: NDArray[np.float64], alpha: float, rng: np.random.Generator
     if not len(gains):
         return 1.0
     sizes = np.abs(gains)
-    if np.all(sizes % 1 == 0) and sizes.sum() <= 1_000_000:
+    if np.all(sizes % 1 == 0) and sizes.sum() <= _MOST_EXACT:
         chances = np.ones(1)
         for size, count in Counter(sizes.astype(int).tolist()).items():
             ups = np.arange(count + 1)
@@ -72,10 +74,8 @@ def sign_flip(gains: NDArray[np.float64], alpha: float, rng: np.random.Generator
             step[::size] = np.exp(ways - count * math.log(2))
             chances = signal.convolve(chances, step)
         return float(np.clip(chances[int(gains[gains > 0].sum()) :].sum(), 1e-300, 1))
-    draws = _draws(alpha, 100)
-    observed = gains.sum() - 1e-12
-    higher = sum(rng.choice((-1.0, 1.0), len(gains)) @ gains >= observed for _ in range(draws))
-    return float(higher + 1) / (draws + 1)
+    # A draw does as well if the gains that it turns round add up to nothing, but for rounding.
+    return _share(lambda: gains[rng.random(len(gains)) < 0.5].sum() <= 1e-12 * sizes.sum(), alpha, 100)
 
 
 def measured(fitness: Fitness, records: Sequence[Record]) -> float:
@@ -112,12 +112,14 @@ def _permute(
     unit_of = np.empty(len(champion), dtype=int)
     for number, unit in enumerate(units):
         unit_of[unit] = number
-    places, draws, higher = np.arange(len(champion)), _draws(alpha, 20), 0
-    for _ in range(draws):
+    places = np.arange(len(champion))
+
+    def does_as_well() -> bool:
         side = rng.integers(2, size=len(units))[unit_of]
         gain = fitness.score(pairs[side, places].tolist()) - fitness.score(pairs[1 - side, places].tolist())
-        higher += gain >= observed
-    return (higher + 1) / (draws + 1)
+        return gain >= observed
+
+    return _share(does_as_well, alpha, 20)
 
 
 def _bootstrap(
@@ -136,5 +138,11 @@ def _bootstrap(
     return float(low), float(high)
 
 
-def _draws(alpha: float, resolution: int) -> int:
-    return min(math.ceil(resolution / alpha), 200_000)
+def _share(draw: Callable[[], bool], alpha: float, resolution: int) -> float:
+    """A p-value from random draws. It stops early once it is far above alpha (Besag and Clifford)."""
+    draws, hits = min(math.ceil(resolution / alpha), 200_000), 0
+    for done in range(1, draws + 1):
+        hits += bool(draw())
+        if hits == 5 * resolution:
+            return hits / done
+    return (hits + 1) / (draws + 1)

@@ -16,6 +16,8 @@ FEEDBACK, SELECTION, HOLDOUT = range(3)
 SHARES = (0.4, 0.3, 0.3)
 TIMELINE_SHARES = (0.4, 0.4, 0.2)
 """The gate must span a timeline's whole holdout, so a shorter one allows closer decisions."""
+_PATCH = 8
+"""So few changed rows in one place are taken for an edit by hand."""
 
 
 class Assignments(Stored):
@@ -137,10 +139,15 @@ def _corrections(cases: Sequence[Case], stored: Assignments, addition: int) -> d
     inherited = {}
     for anchor, fresh in runs([case.id for case in cases], stored.cases).items():
         replaced = gone.get(anchor, [])
-        for new, old in zip(fresh, replaced, strict=False):
-            if new not in stored.removed:
-                split, arrival = stored.cases[old]
-                inherited[new] = (split, arrival if len(fresh) == len(replaced) else addition)
+        places = [stored.cases[old] for old in replaced]
+        if places and max(len(fresh), len(places)) <= _PATCH:
+            # Rows may have come and gone beside the edit, so nobody can tell which is which.
+            places = [min(places)] * len(fresh)
+        elif len(fresh) != len(places):
+            places = [(split, addition) for split, _ in places]
+        inherited |= {
+            new: place for new, place in zip(fresh, places, strict=False) if new not in stored.removed
+        }
     return inherited
 
 
@@ -179,18 +186,24 @@ def _by_time(groups: list[list[Case]], placed: list[int | None]) -> list[int]:
     starts = [min(map(_seconds, group)) for group in groups]
     order = sorted(range(len(groups)), key=lambda at: (starts[at], min(map(_shuffled, groups[at]))))
     total = sum(map(len, groups))
-    chosen, after, ceiling = [FEEDBACK] * len(groups), 0, HOLDOUT
-    for index in reversed(order):
+    chosen, before, reached = [FEEDBACK] * len(groups), 0, FEEDBACK
+    in_order = set()
+    for index in order:
         group, settled = groups[index], placed[index]
-        later = (after + len(group) / 2) / total
-        split = (
-            HOLDOUT if later < SHARES[HOLDOUT] else SELECTION if later < 1 - SHARES[FEEDBACK] else FEEDBACK
-        )
-        # Nothing may lie nearer the holdout than a later case does, critical cases aside.
-        chosen[index] = min(split, ceiling, HOLDOUT if settled is None else settled)
-        if not any(case.critical for case in group):
+        share = (before + len(group) / 2) / total
+        split = bisect_left(list(accumulate(SHARES[:HOLDOUT])), share)
+        chosen[index] = split if settled is None else min(split, settled)
+        before += len(group)
+        if settled is not None and chosen[index] >= reached and not any(case.critical for case in group):
+            reached = chosen[index]
+            in_order.add(index)
+    # A late arrival lies no nearer the holdout than the cases after it. Strays do not count, such as a
+    # recent case that once had an old duplicate: one of those would empty the holdout for good.
+    ceiling = HOLDOUT
+    for index in reversed(order):
+        chosen[index] = min(chosen[index], ceiling)
+        if index in in_order:
             ceiling = chosen[index]
-        after += len(group)
     return chosen
 
 

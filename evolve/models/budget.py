@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evolve.errors import LimitReached
+from evolve.errors import LimitReached, RunError
 from evolve.models.journal import Hold, Journal
 from evolve.models.protocol import Meter, Model, Reply, Request, Usage
 
@@ -48,17 +48,18 @@ class Budget:
         """What the counted calls cost, whoever paid."""
         self.usd = journal.usd()
         """Paid by this run, plus the worst case of attempts in flight or lost."""
-        self.sent = 0
-        """Replies that came from a model, and not from the journal, since this process began."""
         self.largest_hold = 0.0
         """Even the last request needs room for its worst case."""
+        self.price = 0.0
+        """What the next calls may cost each, where that is above the average so far."""
         self._journal = journal
         self._lock = threading.Lock()
         self._seen: dict[str, dict[str, Reply]] = defaultdict(dict)
         self._stops = journal.stops()
         self._round = 0
         self._arriving: Mapping[str, Reply] = {}
-        self._seconds = 0.0
+        self._paid, self._lost = journal.usd("paid"), journal.usd("lost")
+        self._seconds, self._timed = 0.0, 0
 
     def wrap(self, model: Model) -> Model:
         return _Budgeted(model, self)
@@ -69,11 +70,17 @@ class Budget:
         return self.calls + len(self._arriving)
 
     @property
+    def markup(self) -> float:
+        """What a call takes from the cap, as a multiple of its cost: a lost attempt counts at its worst."""
+        return 1 + self._lost / self._paid if self._paid else 1.0
+
+    @property
     def calls_left(self) -> int:
-        """How many more calls fit before what is set aside, at the average cost so far."""
+        """How many more calls fit before what is set aside."""
         left = self.max_calls - self.aside.calls - self.calls
         if self.worth and self.max_usd < math.inf:
-            left = min(left, int((self.max_usd - self.aside.usd - self.worth) * self.calls / self.worth))
+            price = max(self.price, self.worth / self.calls)
+            left = min(left, int((self._ceiling(1.0) - self.worth) / price))
         return max(left, 0)
 
     def complete(self, model: Model, requests: Sequence[Request]) -> list[Reply]:
@@ -111,23 +118,45 @@ class Budget:
             return
         meter = _Round(self, model, requests, replies)
         # A batch that is already out has been paid for, so it is collected whatever the limits say.
-        # And once nothing is set aside this is the gate, which only the cap itself can stop.
-        if self.aside.calls and not meter.batches():
-            if (
-                meter.deadline is not None
-                and time.time() + len(requests) * self._pace(model) > meter.deadline
-            ):
+        if self._searching and not meter.batches():
+            if time.time() + len(requests) * self._pace > self._search_deadline:
                 raise LimitReached(DEADLINE)
             expected = len(requests) * self.worth / self.calls if self.calls else 0.0
-            if self.usd + expected > self.max_usd - self.aside.usd:
+            if self.usd + expected > self._ceiling(self.markup):
                 raise LimitReached(DOLLARS)
-        started = time.monotonic()
-        model.complete(requests, meter)
-        self._seconds += time.monotonic() - started
+        try:
+            model.complete(requests, meter)
+        except LimitReached as limit:
+            if str(limit) == DOLLARS:
+                raise
+            if self._searching:
+                raise LimitReached(DEADLINE) from None
+            # The gate's try is spent and its batch is paid for, so this must not end the run.
+            raise RunError(f"{limit} Run the same command again to finish the gate.") from None
+        if meter.ordinary_since is not None:
+            self._seconds += time.monotonic() - meter.ordinary_since
+            self._timed += meter.ordinary
 
-    def _pace(self, model: Model) -> float:
+    @property
+    def _searching(self) -> bool:
+        """Once nothing is set aside this is the gate, which only the cap itself can stop."""
+        return self.aside.calls > 0
+
+    def _ceiling(self, markup: float) -> float:
+        """Where the search's dollars end. The gate gets at most half, and room for its last worst case."""
+        if not self._searching or self.max_usd == math.inf:
+            return self.max_usd
+        spendable = self.max_usd - self.largest_hold
+        return spendable - min(self.aside.usd * markup, spendable / 2)
+
+    @property
+    def _pace(self) -> float:
         """Seconds for an ordinary call. A batch's waiting says nothing about that."""
-        return self._seconds / self.sent if self.sent and not model.batch else 0.0
+        return self._seconds / self._timed if self._timed else 0.0
+
+    @property
+    def _search_deadline(self) -> float:
+        return math.inf if self.deadline is None else self.deadline - 1.5 * self.aside.calls * self._pace
 
 
 class _Round(Meter):
@@ -139,16 +168,26 @@ class _Round(Meter):
         self._identity = model.identity
         held = self._journal.in_batches(self._identity) if model.batch else {}
         self._holds = {at: held[request.key] for at, request in enumerate(requests) if request.key in held}
-        if budget.deadline is not None and (budget.aside.calls or model.batch):
-            self.deadline = budget.deadline - 1.5 * budget.aside.calls * budget._pace(model)
+        self.ordinary = 0
+        """Replies to ordinary calls, the first of which left at `ordinary_since`."""
+        self.ordinary_since: float | None = None
+        if model.batch:
+            self.deadline = budget.deadline  # one for all rounds, so that batches give way only once
+        elif budget._searching and budget.deadline is not None:
+            self.deadline = budget._search_deadline
 
     def reserve(self, index: int, *, batch: bool = False) -> bool:
         budget, request = self._budget, self._requests[index]
+        if not batch and self.ordinary_since is None:
+            self.ordinary_since = time.monotonic()
+            if not budget._searching:
+                self.deadline = None  # a late verdict is better than a try spent on none
         worst = self._model.worst_cost(request, batch=batch)
         if not worst:
             return True
         with budget._lock:
-            if budget.usd + worst > budget.max_usd:
+            # A round can cost far more than those before it, so each request stops short of the gate's dollars.
+            if budget.usd + worst > budget.max_usd or budget.usd > budget._ceiling(budget.markup):
                 if self._holds:
                     return False
                 raise LimitReached(DOLLARS)
@@ -160,10 +199,12 @@ class _Round(Meter):
         budget, request = self._budget, self._requests[index]
         with budget._lock:
             hold = self._holds.pop(index, None)
-            usd = self._model.cost(reply.usage, batch=bool(hold and hold.batch))
+            batched = bool(hold and hold.batch)
+            usd = self._model.cost(reply.usage, batch=batched)
             self._replies[request.key] = self._journal.record(self._identity, request, reply, hold, usd)
             budget.usd += usd - (hold.usd if hold else 0)
-            budget.sent += 1
+            budget._paid += usd
+            self.ordinary += not batched
 
     def release(self, index: int) -> None:
         with self._budget._lock:
@@ -175,6 +216,7 @@ class _Round(Meter):
         with self._budget._lock:
             if hold := self._holds.pop(index, None):
                 self._journal.forfeit(hold)
+                self._budget._lost += hold.usd
 
     def submitted(self, batch_id: str, indices: Sequence[int]) -> None:
         with self._budget._lock:

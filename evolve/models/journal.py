@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import astuple
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from evolve.database import connect
 from evolve.models.protocol import Reply, Request, Usage
@@ -100,11 +100,17 @@ class Journal:
         )
         return {key: Hold(*hold) for key, *hold in rows}
 
-    def usd(self) -> float:
-        """What the run has paid, plus the worst case of every attempt whose cost is unknown."""
-        return float(
-            self._db.execute("SELECT total(usd) FROM charges WHERE run = ?", (self._run,)).fetchone()[0]
-        )
+    def usd(self, state: Literal["paid", "lost", "held"] | None = None) -> float:
+        """What the run has paid, plus the worst case of every attempt whose cost is unknown.
+
+        Those were "lost" to a fault, or are "held": in flight now, or when the run was interrupted.
+        """
+        query = "SELECT total(usd) FROM charges WHERE run = ? AND state = coalesce(?, state)"
+        return float(self._db.execute(query, (self._run, state)).fetchone()[0])
+
+    def charged(self) -> bool:
+        """Whether anything was paid for, or may be. A batch of unknown price counts, at no dollars."""
+        return bool(self._db.execute("SELECT 1 FROM charges WHERE run = ?", (self._run,)).fetchone())
 
     def stops(self) -> dict[int, str]:
         return dict(self._db.execute("SELECT round, reason FROM stops WHERE run = ?", (self._run,)))

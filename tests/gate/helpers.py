@@ -1,0 +1,120 @@
+"""The gate on made-up answers, and a run with no registry. The benchmarks use them too."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+from evolve.contest import Contest
+from evolve.gate import splits
+from evolve.gate.gate import Gate
+from evolve.gate.ledger import Ledger
+from evolve.gate.verdict import Verdict
+from evolve.genome import Genome
+from evolve.job import Crew, Job
+from evolve.models.budget import Budget
+from evolve.models.journal import Journal
+from evolve.opening import Shelf
+from evolve.order import Order
+from fitness.answers import AnswerFormat
+from fitness.base import Record
+from fitness.labels.metrics import Match
+from tests import support
+
+ACCURACY = Match("accuracy", AnswerFormat(kind="text"))
+
+
+def genome(name):
+    return Genome(params={"name": name})
+
+
+class Marks:
+    """An evaluator. `mark(name, place)` scores a genome on the case at that place; None is a failure."""
+
+    def __init__(self, mark):
+        self.mark, self.asked = mark, 0
+
+    def evaluate(self, genomes, cases):
+        self.asked += len(genomes) * len(cases)
+        return [[self._record(g.params["name"], at, case) for at, case in enumerate(cases)] for g in genomes]
+
+    def _record(self, name, place, case):
+        score = self.mark(name, place)
+        return Record(case, 0.0, "failed", text="too long") if score is None else Record(case, float(score))
+
+
+def gate_on(cases, ledger_file, *, room=10_000, tests=10, placed=None):
+    """With no `placed`, every case is in the holdout."""
+    if placed:
+        parts = splits.gather(cases, placed)
+    else:
+        parts = splits.Splits([], [], cases, dict.fromkeys((case.id for case in cases), 1))
+    ledger = Ledger(ledger_file, tests)
+    return Gate(fitness=ACCURACY, splits=parts, ledger=ledger, alpha=0.05 / tests, room=room)
+
+
+@dataclass
+class Outcome:
+    challenger: str | None
+    verdict: Verdict
+    stopped: str
+    calls: int
+    usd: float
+    generations: int
+    sample: int
+    """How many cases the gate meant to ask."""
+
+    @property
+    def decision(self):
+        return self.challenger, self.verdict, self.stopped, self.calls
+
+
+def contest(workspace, model=None, *, run_id="run", module="tickets", population="test", seed=0, **flags):
+    """A run up to its verdict, from the seed. The same `run_id` resumes it. `flags` are an `Order`'s."""
+    order = Order(workspace, module, population, **flags)
+    files, limits = order.module_files, order.limits
+    crew = (
+        Crew(model, model, model, None)
+        if model
+        else Crew.of(workspace, order.population_file, batch=order.batch)
+    )
+    with closing(crew), closing(Journal(workspace.journal, run_id)) as journal:
+        job = Job(workspace, files, crew, limits)
+        gate = job.gate(Ledger(files.ledger(population), files.settings.gate.tests))
+        draft = Shelf(workspace, module, population).draft(files, "", limits, seed, None)
+        budget = Budget(journal, calls=limits.calls, usd=limits.usd, deadline=order.deadline)
+        match = Contest(job, draft.model_copy(update={"run_id": run_id}), gate, budget, lambda *_: None)
+        found = match.search()
+        verdict = match.judge(found)
+        challenger = found.challenger and found.challenger.genome.id
+        counts = budget.calls, journal.usd(), len(match.steps) - 1, len(gate.sample)
+        return Outcome(challenger, verdict, found.reason, *counts)
+
+
+class Untracked:
+    """Stands in for the tracker, whose charts take most of a scripted run's time."""
+
+    def __init__(self, *arguments):
+        pass
+
+    def __getattr__(self, name):
+        return lambda *arguments: None
+
+
+def bill(log, price):
+    """The dollars that a loopback server's log comes to, worked out apart from the engine's prices."""
+    return sum(
+        sum(getattr(item.usage, heading) * price.get(heading, price["input"]) for heading in _HEADINGS)
+        / (2e6 if item.batch else 1e6)
+        for item in log.billed
+    )
+
+
+_HEADINGS = ("input", "output", "cache_read", "cache_write")
+
+
+def hosted(root, server, *, name="test", price=None, lines="", **options):
+    """Point a population at a loopback server, with its key in `.env`."""
+    if price:
+        lines += "\nprice = { " + ", ".join(f"{heading} = {usd}" for heading, usd in price.items()) + " }"
+    support.population(root, name, url=server.url, model=server.spec().model, lines=lines, **options)
+    with (root / ".env").open("a") as file:
+        file.writelines(f"{variable}={key}\n" for variable, key in server.env.items())

@@ -1,0 +1,71 @@
+import pytest
+
+from evolve.errors import InputError
+from evolve.gate.ledger import Ledger
+
+OLD = [1] * 100
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "ledger.json"
+
+
+def spend(path, tries, arrivals=OLD, tests=10):
+    for n in range(tries):
+        Ledger(path, tests).charge(f"run {n}", f"{max(arrivals)} {n}", "sample", len(arrivals), arrivals)
+    return Ledger(path, tests)
+
+
+def with_new(count, arrival=2):
+    return [arrival] * count + OLD[count:]
+
+
+def test_each_test_spends_one_try_and_repeating_it_spends_none(path):
+    assert Ledger(path, 10).tries_left(OLD) == 10
+    assert spend(path, 3).tries_left(OLD) == 7
+    assert spend(path, 3).tries_left(OLD) == 7
+
+
+def test_one_run_cannot_test_two_challengers_on_one_try(path):
+    ledger = Ledger(path, 10)
+    for challenger in "ab":
+        ledger.charge("run", challenger, "sample", 100, OLD)
+    assert ledger.tries_left(OLD) == 8
+
+
+@pytest.mark.parametrize(("new", "tries"), [(0, 0), (9, 0), (10, 1), (29, 2), (30, 3), (100, 10)])
+def test_each_tenth_of_the_sample_replaced_earns_one_try(path, new, tries):
+    assert spend(path, 10).tries_left(with_new(new)) == tries
+
+
+def test_new_cases_earn_only_once_and_their_remainder_is_kept(path):
+    spend(path, 10)
+    ledger = spend(path, 1, with_new(15))
+    assert ledger.tries_left(with_new(15)) == 0
+    assert ledger.cases_to_reopen(with_new(15), 100) == 5
+    assert ledger.tries_left([3] * 5 + with_new(15)[:95]) == 1
+
+
+def test_tries_cannot_be_saved_up_beyond_the_limit(path):
+    assert spend(path, 2).tries_left(with_new(100)) == 10
+
+
+@pytest.mark.parametrize(("room", "more"), [(100, 10), (1000, 12)])
+def test_the_number_that_reopens_is_the_least_that_does(path, room, more):
+    ledger = spend(path, 10)
+    assert ledger.cases_to_reopen(OLD, room) == more
+    assert [ledger.tries_left(([2] * n + OLD)[:room]) for n in (more - 1, more)] == [0, 1]
+
+
+def test_lowering_tests_does_not_close_the_gate_for_good(path):
+    spend(path, 30, tests=30)
+    ledger = Ledger(path, 5)
+    assert (ledger.tries_left(OLD), ledger.cases_to_reopen(OLD, 100)) == (0, 10)
+    assert ledger.tries_left(with_new(10)) == 1
+
+
+def test_a_damaged_ledger_is_refused_and_not_reset(path):
+    path.write_text('{"entries": [')
+    with pytest.raises(InputError, match="damaged"):
+        Ledger(path, 10)
