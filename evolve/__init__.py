@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evolve.api import Workspace
     from evolve.errors import InputError, RunError
     from evolve.forge.forge import PromptForge
 
-__all__ = ["InputError", "PromptForge", "RunError"]
+__all__ = ["InputError", "PromptForge", "RunError", "Workspace"]
 
 # Loaded on first use, so that `evolve --help` imports next to nothing.
-_HOMES = {"InputError": "errors", "RunError": "errors", "PromptForge": "forge.forge"}
+_HOMES = {"InputError": "errors", "RunError": "errors", "PromptForge": "forge.forge", "Workspace": "api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,201 @@
+"""The command line's `init`, `add` and `run`, from Python."""
+
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
+
+from evolve.errors import InputError
+from evolve.workspace import folder
+from evolve.workspace.create import lay_out
+from fitness.domain import ReadOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evolve.job import Job
+    from evolve.order import Order
+    from evolve.result import Result
+
+_READ_OPTIONS = [option.name for option in fields(ReadOptions) if option.name != "slots"]
+_DIFF_LINES = 20
+
+
+class Report:
+    """What a command prints: its `--json` fields as attributes, and its words as the repr."""
+
+    def __init__(self, values: Mapping[str, Any], lines: Iterable[str]) -> None:
+        self._values, self._lines = dict(values), list(lines)
+        vars(self).update(values)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(self._values)
+
+    def __repr__(self) -> str:
+        from evolve.cli.output import plain
+
+        return plain("\n".join(self._lines))
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+class RunReport(Report):
+    module: str
+    population: str
+    run_id: str
+    promoted: bool
+    version: int | None
+    calls: int
+    usd: float
+    holdout: dict[str, float] | None
+    verdict: str
+
+    def __init__(self, result: "Result") -> None:
+        about = f"{result.module}.{result.population}: the champion is version {result.version}"
+        spent = f"{result.calls:,} calls" + (f" and ${result.usd:.4f}" if result.usd else "")
+        changes = [textwrap.shorten(line, 160, placeholder="...") for line in result.diff[:_DIFF_LINES]]
+        if hidden := len(result.diff[_DIFF_LINES:]):
+            changes.append(f"... and {hidden} more lines, in .diff")
+        lines = [f"{about}, after {spent}.", result.verdict.sentence, *result.verdict.notes, *changes]
+        super().__init__(result.summary(), lines)
+        self._steps = result.steps
+
+    @property
+    def history(self) -> "pd.DataFrame":
+        """A row for each generation. Scores are on the selection split."""
+        import pandas as pd
+
+        from evolve.result import Step
+
+        return pd.DataFrame([step.model_dump() for step in self._steps], columns=list(Step.model_fields))
+
+
+class Workspace:
+    """The workspace at or above `path`; by default the one that the command line would use."""
+
+    def __init__(self, path: str | PathLike[str] | None = None) -> None:
+        self.root = folder.Workspace.find(Path(path).expanduser() if path else None).root
+
+    @classmethod
+    def init(cls, path: str | PathLike[str] = ".") -> Self:
+        """Lay out whatever is missing of a workspace, and open it."""
+        list(lay_out(Path(path).expanduser()))
+        return cls(path)
+
+    def add(
+        self,
+        module: str,
+        data: "pd.DataFrame | str | PathLike[str]",
+        *,
+        prompt: str | None = None,
+        fitness: str | None = None,
+        **options: Any,
+    ) -> Report:
+        """Create a module from rows, or merge new rows into one. `options` are `evolve add`'s other flags."""
+        import pandas as pd
+
+        from evolve.add import add
+
+        if not isinstance(data, pd.DataFrame | str | PathLike):
+            raise InputError(f"`data` is a {type(data).__name__}: give a pandas DataFrame or a file's path.")
+        if prompt is not None and not isinstance(prompt, str):
+            raise InputError("`prompt` is the prompt's text: for a file, give Path(...).read_text().")
+        source = data if isinstance(data, pd.DataFrame) else Path(data).expanduser()
+        added = add(self._folder, module, source, _read_options(options), fitness=fitness, prompt=prompt)
+        lines = [f"{'Created' if added.created else 'Updated'} {module}.", *added.summary.lines, *added.notes]
+        values = {"module": module, "created": added.created, **added.summary.facts, "splits": added.splits}
+        return Report(values, [*lines, *_splits(added.splits)])
+
+    @overload
+    def run(
+        self,
+        module: str,
+        *,
+        population: str,
+        max_calls: int | None = ...,
+        max_usd: float | None = ...,
+        seed: int | None = ...,
+        batch: bool = ...,
+        until: str | None = ...,
+        dry_run: Literal[False] = ...,
+    ) -> RunReport: ...
+
+    @overload
+    def run(self, module: str, *, population: str, dry_run: Literal[True], **flags: Any) -> Report: ...
+
+    def run(  # type: ignore[misc]
+        self,
+        module: str,
+        *,
+        population: str,
+        max_calls: int | None = None,
+        max_usd: float | None = None,
+        seed: int | None = None,
+        batch: bool = False,
+        until: str | None = None,
+        dry_run: bool = False,
+    ) -> Report:
+        """Search for a better prompt, and promote it if it passes the gate. An interrupted call resumes."""
+        from evolve import rounds
+        from evolve.job import Job
+        from evolve.order import Order
+
+        deadline = rounds.deadline(until) if until else None
+        order = Order(self._folder, module, population, max_calls, max_usd, seed, batch, deadline)
+        return _preview(order) if dry_run else watched(order, Job)
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.root)!r})"
+
+    @property
+    def _folder(self) -> folder.Workspace:
+        # A new one for each call, so that a key set between two cells is seen.
+        return folder.Workspace(self.root)
+
+
+def watched(order: "Order", prepare: "Callable[..., Job]") -> RunReport:
+    """One run, with the command line's progress on standard error."""
+    from evolve.cli.progress import Bars, Terminal
+    from evolve.run import run
+
+    with Bars() as bars:
+        return RunReport(run(order, Terminal(bars, order), prepare).result)
+
+
+def _preview(order: "Order") -> Report:
+    from evolve.preview import preview
+
+    seen = preview(order)
+    cost = "unknown" if seen.expected_usd is None else f"${seen.expected_usd:.4f}"
+    lines = [
+        f"{seen.module}.{seen.population}: a dry run on {seen.model}. Nothing was sent.",
+        *_splits(seen.splits),
+        f"Expect up to {seen.expected_calls:,} calls, {seen.gate_calls:,} of them the gate's. Estimated cost: {cost}.",
+        *seen.notes,
+        seen.gate,
+    ]
+    return Report(seen.model_dump() | {"dry_run": True}, lines)
+
+
+def _read_options(given: dict[str, Any]) -> ReadOptions:
+    from pydantic import TypeAdapter, ValidationError
+
+    from evolve.storage import first_problem
+
+    if unknown := sorted(given.keys() - set(_READ_OPTIONS)):
+        raise InputError(f"There is no option `{unknown[0]}`: choose from {', '.join(_READ_OPTIONS)}.")
+    given = {name: value for name, value in given.items() if value is not None}
+    if isinstance(given.get("inputs"), str):
+        given["inputs"] = [given["inputs"]]
+    try:
+        return TypeAdapter(ReadOptions).validate_python(given)
+    except ValidationError as error:
+        raise InputError(f"The option {first_problem(error)}. Correct it.") from None
+
+
+def _splits(sizes: Mapping[str, int]) -> list[str]:
+    return ["Splits: " + ", ".join(f"{size:,} {name}" for name, size in sizes.items()) + "."] if sizes else []
