@@ -1,0 +1,137 @@
+"""The optimiser, and loading what it made."""
+
+import json
+from collections.abc import Callable, Iterable
+from functools import partial
+from os import PathLike
+from typing import Any, TypeVar
+
+from dspy.teleprompt.teleprompt import Teleprompter
+
+from evolve import storage
+from evolve.api import RunReport, Workspace, watched
+from evolve.errors import InputError
+from evolve.integrations.dspy import examples, genes
+from evolve.integrations.dspy.job import ProgramJob, Task
+from evolve.integrations.dspy.replay import Metric
+from evolve.order import Order
+from evolve.tracking.registry import CHAMPION, Registry
+from evolve.tracking.store import Store
+from evolve.workspace import folder
+from evolve.workspace.module import PROGRAM, SETTINGS_FILE
+
+Program = TypeVar("Program")
+
+_PROGRAM_FILE = "program.json"
+_SETTINGS = f"""format = 1
+fitness = "{PROGRAM}"  # evolved from Python, which gives its code, examples and metric
+prompt = "{_PROGRAM_FILE}"  # written by each compile: edit the program instead
+
+# frozen = ["classify"]    # predictors whose instructions never change
+# max_reply_tokens = 1000  # where a predictor's config has no max_tokens
+
+# [gate]
+# risk = 0.05  # the chance of ever promoting by luck on the same cases
+# tests = 10   # how many tries share that risk
+"""
+
+
+class Evolve(Teleprompter):  # type: ignore[misc]
+    """Evolves a program's instructions and demos on a population's model, within its budget.
+
+    `module` names the program in the workspace and the registry, and is by default its class's name.
+    `max_demos` is how many demos may join the program's own.
+    """
+
+    def __init__(
+        self,
+        *,
+        metric: Callable[..., Any],
+        population: str,
+        module: str | None = None,
+        workspace: str | PathLike[str] | None = None,
+        max_calls: int | None = None,
+        max_usd: float | None = None,
+        seed: int | None = None,
+        max_demos: int = 8,
+    ) -> None:
+        if not isinstance(max_demos, int) or max_demos < 0:
+            raise InputError("`max_demos` counts demos: give a whole number from 0.")
+        self.metric, self.population, self.module, self.workspace = metric, population, module, workspace
+        self.max_calls, self.max_usd, self.seed, self.max_demos = max_calls, max_usd, seed, max_demos
+        self.result: RunReport | None = None
+        """The last `compile`'s."""
+
+    def compile(
+        self, student: Program, *, trainset: Iterable[Any], valset: Iterable[Any] | None = None
+    ) -> Program:
+        """A copy of `student` that holds the champion. Both sets are pooled, and split three ways."""
+        found, fields = folder.Workspace(Workspace(self.workspace).root), genes.predictors(student)
+        found.population(self.population)
+        name = folder.check_name(self.module or _class_name(student), "module")
+        task = Task(
+            student, examples.cases([*trainset, *(valset or ())]), Metric(self.metric), self.max_demos
+        )
+        if champion := Registry(Store(found), name, self.population).champion():
+            genes.check_fit(
+                name, champion.label.form.predictors, fields, "give it another name, with module="
+            )
+        _describe(found, name, task)
+        order = Order(found, name, self.population, self.max_calls, self.max_usd, self.seed)
+        self.result = watched(order, partial(ProgramJob, task))
+        if self.result.version is None:  # the gate was closed, and the registry is empty
+            return genes.dress(student, genes.seed(student))  # type: ignore[no-any-return]
+        return load(student, name, self.population, workspace=found.root, version=self.result.version)
+
+
+def load(
+    program: Program,
+    module: str,
+    population: str,
+    *,
+    workspace: str | PathLike[str] | None = None,
+    version: int | str = CHAMPION,
+) -> Program:
+    """A copy of the program with a registered version's instructions and demos, which are only data."""
+    fields, store = genes.predictors(program), Store(folder.Workspace(Workspace(workspace).root))
+    registry = Registry(
+        store, folder.check_name(module, "module"), folder.check_name(population, "population")
+    )
+    if not registry.aliases():
+        raise InputError(
+            f"{registry.name} has no champion yet: check the names, or compile the program first."
+        )
+    found = registry.version(version)
+    genes.check_fit(
+        registry.name, found.label.form.predictors, fields, "load it into the program that made it"
+    )
+    loaded: Program = genes.dress(program, found.genome)
+    loaded._compiled = True  # type: ignore[attr-defined]
+    return loaded
+
+
+def _class_name(program: object) -> str:
+    kind = type(program)
+    if kind.__module__.partition(".")[0] == "dspy":
+        raise InputError(f"A plain dspy.{kind.__name__} needs a name in the registry: give Evolve a module=.")
+    return kind.__name__.strip("_").lower()
+
+
+def _describe(workspace: folder.Workspace, name: str, task: Task) -> None:
+    """The module's files. A run resumes only while they are the same, so they cover all that it was given."""
+    place = workspace.root / "datasets" / name
+    with workspace.lock(f"{name}.add"):
+        taken = place.exists() and any(path.name != _PROGRAM_FILE for path in place.iterdir())
+        if taken and not (name in workspace.modules() and workspace.module(name).is_program):
+            raise InputError(f"{place} is taken, and not by a program: give it another name, with module=.")
+        described = {
+            "format": 1,
+            "predictors": genes.predictors(task.program),
+            "seed": genes.seed(task.program).id,
+            "examples": len(task.cases),
+            "fingerprint": task.fingerprint,
+            "max_demos": task.max_demos,
+        }
+        storage.write(place / _PROGRAM_FILE, json.dumps(described, indent=2) + "\n")
+        if not taken:
+            storage.write(place / SETTINGS_FILE, _SETTINGS)

@@ -1,0 +1,186 @@
+import asyncio
+import datetime
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import dspy
+import numpy as np
+import pydantic
+import pytest
+
+from evolve import InputError
+from evolve.integrations.dspy import examples, genes, lm
+from evolve.integrations.dspy.replay import Metric, ProgramReplay
+from evolve.models.protocol import Reply
+from tests.integrations.programs import Triage, answer, exact, trainset
+from tests.support import Scripted
+
+
+def replay(program, reply=answer, metric=exact, judge=None, given=None):
+    model = Scripted(reply, usd_per_token=1e-6)
+    evaluator = ProgramReplay(program, Metric(metric), model, judge or model, 100)
+    return evaluator.evaluate([genes.seed(program)], examples.cases(given or trainset(2)))[0], model
+
+
+def right(messages):
+    return answer([{"content": messages[0]["content"] + " carefully"}, *messages[1:]])
+
+
+@pytest.mark.parametrize(
+    ("metric", "score", "feedback"),
+    [
+        (lambda gold, pred: True, 1.0, 'Expected: {"label": "billing"}'),
+        (lambda gold, pred, trace: np.float32(0.25), 0.25, 'Expected: {"label": "billing"}'),
+        (lambda gold, pred, trace, name, part: dspy.Prediction(score=0.5, feedback="Half."), 0.5, "Half."),
+    ],
+)
+def test_each_kind_of_metric(metric, score, feedback):
+    (record, _), _ = replay(Triage(), metric=metric)
+    assert (record.status, record.score, record.feedback) == ("ok", score, feedback)
+
+
+@pytest.mark.parametrize("reply", ["Hello!", Reply("", "refused")])
+def test_an_unparsable_reply_is_wrong_and_its_fallback_is_a_call(reply):
+    records, model = replay(Triage(), lambda messages: reply)
+    assert [(record.status, record.score) for record in records] == [("unreadable", 0)] * 2
+    assert len(model.requests) == 4
+
+
+def test_a_failed_request_is_no_answer_even_where_the_program_catches_errors():
+    class Guarded(Triage):
+        def forward(self, text):
+            try:
+                return self.route(problem=text)
+            except Exception:
+                return dspy.Prediction(label="billing")
+
+    records, _ = replay(Guarded(), lambda messages: Reply("too long", "failed"))
+    assert [(record.status, record.text) for record in records] == [("failed", "too long")] * 2
+
+
+def test_a_predictors_own_lm_gives_way_in_compiled_parts_too():
+    class Outer(dspy.Module):
+        def __init__(self):
+            self.unused, self.inner = dspy.Predict("a -> b"), Triage()
+            self.inner.set_lm(dspy.utils.DummyLM([]))
+            self.inner._compiled = True
+
+        def forward(self, text):
+            return self.inner(text=text)
+
+    records, model = replay(Outer(), right)
+    assert ([record.score for record in records], len(model.requests)) == ([1, 1], 4)
+
+
+def test_another_lm_inside_the_program_is_refused_before_it_is_asked():
+    other = dspy.utils.DummyLM([{"label": "billing"}] * 2)
+
+    class Wilful(Triage):
+        def forward(self, text):
+            return self.route(problem=text, lm=other)
+
+    with pytest.raises(InputError, match="LM of its own"):
+        replay(Wilful())
+    assert other.history == []
+
+
+def test_a_bare_thread_is_refused():
+    class Threaded(Triage):
+        def forward(self, text):
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(self.route, problem=text).result()
+
+    with pytest.raises(InputError, match=r"use dspy\.Parallel"):
+        replay(Threaded())
+
+
+def test_parallel_and_async_programs():
+    class Both(Triage):
+        def forward(self, text):
+            parallel = dspy.Parallel(num_threads=2, disable_progress_bar=True)
+            first, _ = parallel([(self.summarise, {"text": text}), (self.route, {"problem": text})])
+            return asyncio.run(self.route.acall(problem=first.problem))
+
+    records, model = replay(Both(), right)
+    assert ([record.score for record in records], len(model.requests)) == ([1, 1], 6)
+
+
+def test_samples_differ_within_a_case_and_repeat_between_runs():
+    class Best(dspy.Module):
+        def __init__(self):
+            self.best = dspy.BestOfN(dspy.Predict("text -> label"), 3, lambda inputs, prediction: 0, 1)
+
+        def forward(self, text):
+            return self.best(text=text)
+
+    _, model = replay(Best())
+    assert [request.seed for request in model.requests] == [1, 1, 2, 2, 3, 3]
+
+
+def test_a_metrics_predictor_asks_the_judge():
+    judge, mark = (
+        Scripted(lambda messages: "<good>True</good>", identity="judge"),
+        dspy.Predict("label -> good: bool"),
+    )
+    records, model = replay(Triage(), metric=lambda gold, pred: mark(label=pred.label).good, judge=judge)
+    assert ([record.score for record in records], len(model.requests), len(judge.requests)) == ([1, 1], 4, 2)
+
+
+class Order(pydantic.BaseModel):
+    placed: datetime.date
+    items: list[int]
+
+
+class Refund(dspy.Signature):
+    """Decide on {{refunds}}.
+
+    # Rules
+      Be fair.
+    """
+
+    history: dspy.History = dspy.InputField()
+    order: Order = dspy.InputField()
+    limits: dict[str, float] = dspy.InputField()
+    amount: int = dspy.OutputField()
+    parts: list[Order] = dspy.OutputField()
+
+
+def test_the_seed_sends_what_the_program_sends(make_workspace, model):
+    make_workspace()
+    order = Order(placed=datetime.date(2024, 1, 2), items=[3])
+    inputs = {"history": dspy.History(messages=[]), "order": order, "limits": {"z": 1.5, "a": 2}}
+    program = dspy.ChainOfThought(Refund)
+    program.predict.demos = [
+        dspy.Example(**inputs, reasoning="Fair.", amount=5, parts=[order]),
+        {**inputs, "amount": 0},
+    ]
+    model.reply = lambda messages: json.dumps({"plan": "So.", "amount": 7, "parts": []})
+    with dspy.context(lm=lm("test", max_tokens=100), adapter=dspy.JSONAdapter()):
+        assert program(**inputs).amount == 7
+        given = [dspy.Example(**inputs, amount=7).with_inputs(*inputs)]
+        (record,), replayed = replay(
+            program, model.reply, lambda gold, pred: gold.amount == pred.amount, given=given
+        )
+    assert record.score == 1
+    assert replayed.requests == model.requests
+    assert len(model.requests[0].messages) == 6
+    assert genes.dress(program, genes.seed(program)).predict.demos[0].parts == [order]
+
+
+def test_a_cases_id_follows_its_inputs_alone():
+    class Thing:
+        def __init__(self):
+            self.size = np.arange(2)
+
+    def example(label):
+        return dspy.Example(thing=Thing(), tags={"b", "a"}, label=label).with_inputs("thing", "tags")
+
+    first, second = examples.cases([example(1), example(2)])
+    assert first.inputs == {"thing": '{"size": [0, 1]}', "tags": '["a", "b"]'}
+    assert (second.id, second.groups) == (f"{first.id}-2", first.groups)
+
+
+@pytest.mark.parametrize("given", [[], [{"text": "a"}], [dspy.Example(text="a")]])
+def test_unusable_examples(given):
+    with pytest.raises(InputError, match=r"dspy\.Example"):
+        examples.cases(given)
