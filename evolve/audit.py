@@ -53,7 +53,7 @@ def audit(workspace: Workspace, name: str, decisions: int = DECISIONS) -> Audit:
     entries = data.remembered(workspace, module)
     loaded = data.combine(module, data.read(workspace, module), entries)
     placed = data.place(workspace, module, loaded, store=False)
-    dataset = _dataset(loaded)
+    dataset = data.closest(loaded)
     cases = dataset.cases if isinstance(loaded, Timeline) else [case for case in dataset.cases if case.time]
     if not cases:
         raise InputError(f"{name}'s cases have no times, so there is no future to look into.")
@@ -87,10 +87,6 @@ def audit(workspace: Workspace, name: str, decisions: int = DECISIONS) -> Audit:
     return Audit(len(chosen), list(before), list(leaks.values()))
 
 
-def _dataset(loaded: Dataset | Timeline) -> Dataset:
-    return loaded.dataset(loaded.intervals()[0]) if isinstance(loaded, Timeline) else loaded
-
-
 def _alter_memory(entries: Sequence[Entry], case: Case, dataset: Dataset) -> Iterator[Entry]:
     """Later decisions get other inputs and answers, and outcomes that were not yet known get other values."""
     assert case.time
@@ -119,7 +115,7 @@ def _parts(
     """Users' files are run anew, since one may read its data as it loads."""
     entries = data.remembered(workspace, module)
     loaded = data.combine(module, data.read(workspace, module), entries)
-    dataset = _dataset(loaded)
+    dataset = data.closest(loaded)
     if isinstance(loaded, Timeline) and (time := case.time):
         case = dataset.cases[bisect_left(dataset.cases, time, key=lambda other: other.time or time)]
     names = list(dict.fromkeys([*dataset.sources, *general.SOURCES, *module.settings.sources]))

@@ -45,6 +45,11 @@ def read(workspace: Workspace, module: Module) -> Dataset | Timeline:
     return module.domain.load(module.data, module.settings.of_domain, workspace.resolve)
 
 
+def closest(data: Dataset | Timeline) -> Dataset:
+    """A timeline's cases at their closest spacing."""
+    return data.dataset(data.intervals()[0]) if isinstance(data, Timeline) else data
+
+
 def place(workspace: Workspace, module: Module, data: Dataset | Timeline, *, store: bool) -> Assignments:
     """Give whatever is new its split. All the module's populations share the result."""
     path = module.folder / SPLITS_FILE

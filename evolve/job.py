@@ -26,7 +26,7 @@ from evolve.workspace.folder import Workspace
 from evolve.workspace.module import Module
 from evolve.workspace.population import Limits, Population
 from fitness.base import SerialFitness
-from fitness.domain import Dataset, Timeline
+from fitness.domain import Dataset
 
 _TYPICAL_DEMOS = 12
 
@@ -81,8 +81,7 @@ class Job:
         """Read once, so that the run's snapshot is what its cases and sources were made from."""
         loaded = data.combine(module, data.read(workspace, module), self.remembered)
         placed = data.place(workspace, module, loaded, store=store)
-        sample = loaded.dataset(loaded.intervals()[0]) if isinstance(loaded, Timeline) else loaded
-        self.purse = self._purse(sample, limits, champion)
+        self.purse = self._purse(data.closest(loaded), limits, champion)
         self.dataset, self.splits = data.divide(
             loaded, placed, self.purse, champion.params if champion else None
         )

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from evolve.cli import add, data, decide, evaluate, init, registry, run, ui
+from evolve.cli import add, data, decide, evaluate, init, memory, registry, run, serve, ui
 from evolve.cli.output import group, reporting
 
 app = group("Evolves prompts overnight, and ships only those that prove better.")
@@ -15,8 +15,10 @@ app.command()(run.run)
 app.command("eval")(evaluate.evaluate)
 app.command()(decide.decide)
 app.command()(ui.ui)
+app.command()(serve.serve)
 app.add_typer(registry.app, name="registry")
 app.add_typer(data.app, name="data")
+app.add_typer(memory.app, name="memory")
 
 
 @app.callback()

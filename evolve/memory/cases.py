@@ -1,7 +1,8 @@
 """Recorded outcomes as cases, beside those of the module's file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 from evolve import sections
 from evolve.memory.entry import Entry, same
@@ -17,6 +18,14 @@ from fitness.labels.rows import _normal, digest
 
 Scope = tuple[str | None, ...]
 """A value for each of a module's scope tags, or None where the tag is absent."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extended(Dataset):
+    """A module's cases with those from memory."""
+
+    superseded: Sequence[tuple[Case, datetime]] = ()
+    """Cases as they stood before a correction, and when that came. Earlier cases still see them so."""
 
 
 def text_key(inputs: Mapping[str, str]) -> str:
@@ -93,7 +102,7 @@ def with_outcomes(module: Module, dataset: Dataset, entries: Sequence[Entry]) ->
         return case.groups[:1], case.time if dated else None, scope
 
     places = {identity(case, scope_of(case.tags, names)): at for at, case in enumerate(cases)}
-    unfit, corrected = 0, set()
+    unfit, corrected, superseded = 0, set[int](), []
     for entry in sorted(settled, key=lambda entry: (entry.known_at or entry.time, entry.time, entry.id)):
         case = _case(module, dataset, entry, speller, dated)
         if case is None:
@@ -107,15 +116,16 @@ def with_outcomes(module: Module, dataset: Dataset, entries: Sequence[Entry]) ->
         if at == len(cases):
             cases.append(case)
         elif not same(cases[at].outcome, case.outcome):
-            known_at = case.known_at if cases[at].time else None
-            cases[at] = replace(cases[at], outcome=case.outcome, stratum=case.stratum, known_at=known_at)
+            superseded.append((cases[at], entry.known_at or entry.time))
+            cases[at] = replace(cases[at], outcome=case.outcome, stratum=case.stratum, known_at=case.known_at)
             corrected |= {at} if at < in_file else set()
 
     notes = [f"Recorded outcomes add {count(len(cases) - in_file, 'case')}."]
     notes += [f"They correct {count(len(corrected), 'case')} of the file."] if corrected else []
     notes += [f"New labels: {listed(speller.new, 12)}."] if speller.new else []
     notes += [f"Not used, as they do not fit the module's inputs or answer: {unfit:,}."] if unfit else []
-    return replace(dataset, cases=cases, answer=speller.answer, notes=[*dataset.notes, " ".join(notes)])
+    whole = replace(dataset, cases=cases, answer=speller.answer, notes=[*dataset.notes, " ".join(notes)])
+    return Extended(**vars(whole), superseded=superseded)
 
 
 def _tagged(case: Case, names: Sequence[str]) -> Case:

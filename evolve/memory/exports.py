@@ -1,12 +1,18 @@
 """A module's memory as one JSON file."""
 
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from evolve import storage
+from evolve.errors import InputError
 from evolve.memory.entry import Entry
+from evolve.memory.store import Memory
+from evolve.workspace.folder import Workspace
 
 SNAPSHOT_FILE = "memory.snapshot.json"
 """Beside a run's copy of a module's data, it stands in for the workspace's memory."""
+MAX_BYTES = 2_000_000_000
 
 
 class Export(storage.Stored):
@@ -16,3 +22,25 @@ class Export(storage.Stored):
 
 def read(path: Path) -> list[Entry]:
     return storage.read(Export, path).decisions
+
+
+def export(workspace: Workspace, module: str) -> Export:
+    with closing(Memory(workspace)) as memory:
+        return Export(module=module, decisions=memory.entries(module, whole=True))
+
+
+def is_export(path: Path) -> bool:
+    """Tells ours from an application's log, however it was indented."""
+    if path.suffix.lower() != ".json" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.read(500).lstrip(b"\xef\xbb\xbf \r\n\t")
+    return head.startswith(b"{") and b'"format"' in head and b'"decisions"' in head
+
+
+def load(path: Path, module: str) -> list[Entry]:
+    """An export's decisions for `module`, which need not be the name that they were exported under."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes: split its decisions among files.")
+    found = storage.parse(Export, path.read_bytes().removeprefix(b"\xef\xbb\xbf"), path)
+    return [replace(entry, module=module) for entry in found.decisions]

@@ -74,7 +74,7 @@ class Memory:
     def record_outcomes(self, module: str, outcomes: Iterable[tuple[str, object, datetime | None]]) -> int:
         """All or none. Gives how many were news."""
         with self._writing() as db:
-            return sum(_settle(db, self._known(module, name), *rest) for name, *rest in outcomes)  # type: ignore[arg-type]
+            return sum(_settle(db, self._known(module, name), given, at) for name, given, at in outcomes)
 
     def merge(self, entries: Iterable[Entry]) -> tuple[int, int]:
         """Store all or none, and count new decisions and changed outcomes. The later outcome stands."""
@@ -224,13 +224,14 @@ def _next_change(db: sqlite3.Connection, module: str) -> int:
 def _entry(row: Sequence[Any]) -> Entry:
     module, name, time, outcome, known_at, *parts = row
     fields = {key: value for part in parts for key, value in json.loads(part).items()}
+    fields["notes"] = tuple(fields.get("notes", ()))
     return Entry(
         id=name,
         module=module,
         time=datetime.fromisoformat(time),
         outcome=outcome and json.loads(outcome),
         known_at=known_at and datetime.fromisoformat(known_at),
-        **fields | {"notes": tuple(fields.get("notes", ()))},
+        **fields,
     )
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from evolve.gate.splits import FEEDBACK, HOLDOUT, Assignments
-from evolve.memory.cases import Speller, group_keys, scope_of
+from evolve.memory.cases import Extended, Speller, group_keys, scope_of
 from evolve.memory.entry import Entry, same
 from evolve.sources.bm25 import BM25, best
 from evolve.sources.embeddings import Embeddings
@@ -37,7 +38,8 @@ class Archive:
     def pool(self) -> Pool:
         settings = self.module.settings
         index = partial(Embeddings, self.workspace, settings.embeddings) if settings.embeddings else BM25
-        return Pool(list(self.dataset.cases), self.splits, settings.scope, index)
+        superseded = self.dataset.superseded if isinstance(self.dataset, Extended) else ()
+        return Pool(list(self.dataset.cases), superseded, self.splits, settings.scope, index)
 
     @cached_property
     def feedback_log(self) -> Log:
@@ -59,7 +61,9 @@ class Archive:
 
             known = settle(self.timeline, entry)
             entry = known if known.outcome or bars is None else settle(self.timeline, entry, bars)
-        return replace(entry, answer=self.spell(entry.answer), outcome=self.spell(entry.outcome))
+        answer, outcome = self.spell(entry.answer), self.spell(entry.outcome)
+        unchanged = (answer, outcome) == (entry.answer, entry.outcome)
+        return entry if unchanged else replace(entry, answer=answer, outcome=outcome)
 
 
 @dataclass
@@ -141,7 +145,7 @@ def missed(answer: Answer | None, outcome: Answer) -> bool:
     return answer != outcome and not same(answer, outcome)
 
 
-def _spacing(timeline: Timeline) -> Any:
+def _spacing(timeline: Timeline) -> timedelta:
     """Past cases lie an embargo apart. A run's own spacing follows its budget, which production cannot know."""
     intervals = timeline.intervals()
     return next((interval for interval in intervals if interval >= timeline.embargo), intervals[-1])

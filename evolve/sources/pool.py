@@ -15,7 +15,7 @@ from fitness.base import Case
 
 Mask = NDArray[np.bool_]
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-_UNDATED = np.iinfo(np.int64).min
+_ALWAYS, _NEVER = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
 
 class Index(Protocol):
@@ -38,12 +38,13 @@ class Pool:
     def __init__(
         self,
         cases: Sequence[Case],
+        superseded: Sequence[tuple[Case, datetime]],
         splits: Mapping[str, int],
         scope: Sequence[str],
         make_index: Callable[[Sequence[str]], Index],
     ) -> None:
         """`splits` has each case's split by its id."""
-        self.splits, self._make_index = splits, make_index
+        self._make_index = make_index
         self._index: Index | None = None
         self._indexing = threading.Lock()
         self.families: dict[str, tuple[int, int]] = {}
@@ -54,11 +55,12 @@ class Pool:
                 family_of[case.id] = number
                 self.families |= dict.fromkeys(case.groups, (number, splits.get(case.id, FEEDBACK)))
 
-        usable = (c for c in cases if c.outcome is not None and (c.time or splits.get(c.id) == FEEDBACK))
-        ordered = sorted(((_available(case), case.id, case) for case in usable), key=lambda row: row[:2])
-        self.cases = [case for _, _, case in ordered]
-        self._available = np.array([moment for moment, _, _ in ordered], np.int64)
-        self._undated = int(self._available.searchsorted(_UNDATED, "right"))
+        spans = [(case, _NEVER) for case in cases] + [(case, _ticks(end)) for case, end in superseded]
+        usable = ((c, end) for c, end in spans if c.outcome and (c.time or splits.get(c.id) == FEEDBACK))
+        ordered = sorted(((_available(c), c.id, end, c) for c, end in usable), key=lambda row: row[:3])
+        self.cases = [case for *_, case in ordered]
+        self._since, self._until = (np.array([row[at] for row in ordered], np.int64) for at in (0, 2))
+        self._dated = np.array([case.time is not None for case in self.cases], np.bool_)
         self._family = np.array([family_of[case.id] for case in self.cases], np.int32)
         self._split = np.array([splits.get(case.id, FEEDBACK) for case in self.cases], np.int8)
         self._scopes: dict[Scope, int] = {}
@@ -79,13 +81,14 @@ class Pool:
 
     def visible(self, time: datetime | None, families: set[int], scope: Scope, searching: bool) -> Mask:
         """Where both cases are dated, time decides. Otherwise it is the feedback split, less the case's kin."""
-        mask = np.zeros(len(self.cases), np.bool_)
-        timeless = slice(None if time is None else self._undated)
-        mask[timeless] = self._split[timeless] == FEEDBACK
+        mask: Mask = self._split == FEEDBACK
         for family in families:
-            mask[timeless] &= self._family[timeless] != family
-        if time is not None:
-            mask[self._undated : self._available.searchsorted(_ticks(time), "right")] = True
+            mask &= self._family != family
+        if time is None:
+            mask &= self._until == _NEVER
+        else:
+            now = _ticks(time)
+            mask = (mask | self._dated) & (self._since <= now) & (now < self._until)
         if searching:
             mask &= self._split != HOLDOUT
         if scope:
@@ -103,7 +106,7 @@ class Pool:
 def _available(case: Case) -> int:
     """An outcome with no `known_at` counts as known just after its case, and never at the same moment."""
     if case.time is None:
-        return _UNDATED
+        return _ticks(case.known_at) if case.known_at else _ALWAYS
     return max(_ticks(case.time) + 1, _ticks(case.known_at or case.time))
 
 

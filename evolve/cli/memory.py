@@ -1,0 +1,224 @@
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from evolve.cli.options import MaxUsd, ModuleName, pairs, reads_files
+from evolve.cli.output import Json, emit, group, say, table, tell
+from evolve.errors import InputError
+
+if TYPE_CHECKING:
+    from evolve.workspace.folder import Workspace
+    from fitness.domain import Dataset
+
+app = group("Read, move and erase recorded decisions, and ask what they show.")
+
+AnyModule = Annotated[str | None, typer.Argument(metavar="[MODULE]")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", help="NAME=VALUE, such as user=42.")]
+Mapped = Annotated[list[str] | None, typer.Option("--map", help="FIELD=COLUMN; repeat it, or use commas.")]
+
+
+@app.command()
+def show(
+    module: AnyModule = None,
+    tag: Tags = None,
+    population: Annotated[str | None, typer.Option(help="Only this population's.")] = None,
+    decision: Annotated[str | None, typer.Option("--id", help="One decision, with its context.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many of the latest to list.")] = 20,
+    json: Json = False,
+) -> None:
+    """Count each module's decisions, or list one module's latest."""
+    from evolve.memory import listing
+    from evolve.sources.general import brief, one_line
+
+    workspace, tags = _workspace(), pairs(tag or [], "--tag NAME=VALUE")
+    if module is None:
+        if decision:
+            raise InputError("Name the decision's module too: evolve memory show MODULE --id ID.")
+        counts = listing.counts(workspace, tags, population)
+        for row in counts if json else ():
+            emit(row)
+        if not json:
+            table(list(counts[0]), (list(row.values()) for row in counts)) if counts else say("No decisions.")
+        return
+    rows = listing.latest(workspace, module, tags, population, decision, limit)
+    if json:
+        for row in rows:
+            emit(row)
+    elif decision:
+        for name, value in rows[0].items():
+            say(f"{name}: {value}")
+    elif rows:
+        columns = ["id", "time", "population", "version", "answer", "outcome"]
+        cells = ([*(one_line(str(row[c] or ""), 40) for c in columns), brief(row["inputs"])] for row in rows)
+        table([*columns, "input"], cells)
+    else:
+        say("No decisions.")
+
+
+@app.command()
+def export(
+    module: ModuleName,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default, standard output.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Write a module's decisions as one JSON file."""
+    from evolve import storage
+    from evolve.memory import exports
+
+    workspace = _workspace()
+    found = exports.export(workspace, module)
+    if not found.decisions:
+        workspace.module(module)
+    if output is None:
+        return emit(found.model_dump(mode="json"))
+    storage.write(output, found)
+    about = {"module": module, "decisions": len(found.decisions), "file": str(output)}
+    emit(about) if json else say(f"Wrote {len(found.decisions):,} decisions to {output}.")
+
+
+@app.command("import")
+@reads_files
+def import_(
+    module: ModuleName,
+    file: Path,
+    options: Any,
+    mapped: Mapped = None,
+    population: Annotated[str, typer.Option(help="Who decided, where a log does not say.")] = "imported",
+    json: Json = False,
+) -> None:
+    """Add the decisions of an export, or of an application's own log. Safe to repeat."""
+    from evolve.memory import exports, logs
+    from evolve.memory.store import Memory
+
+    workspace, mapping = _workspace(), _mapping(mapped, options)
+    if workspace.module(module) and not mapping and exports.is_export(file):
+        found = logs.Logged(exports.load(file, module), [])
+    else:
+        found = logs.read_log(file, module, _dataset(workspace, module), mapping, population, options)
+    with closing(Memory(workspace)) as memory:
+        added, changed = memory.merge(found.entries)
+    for note in found.notes:
+        tell(note)
+    if json:
+        return emit({"module": module, "decisions": len(found.entries), "added": added, "outcomes": changed})
+    say(f"Added {added:,} of {len(found.entries):,} decisions, and changed {changed:,} known ones' outcomes.")
+
+
+@app.command()
+@reads_files
+def outcomes(module: ModuleName, file: Path, options: Any, mapped: Mapped = None, json: Json = False) -> None:
+    """Record outcomes from a file with the columns id, outcome and, if known, known_at."""
+    from evolve.memory import logs
+    from evolve.memory.store import Memory
+
+    workspace = _workspace()
+    answer = _dataset(workspace, module).answer
+    if answer.kind == "vote":
+        raise InputError(
+            f"The bars settle {module}'s votes: add them with `evolve add` or `evolve data pull`."
+        )
+    with closing(Memory(workspace)) as memory:
+        given, new, notes = logs.record_outcomes(
+            memory, file, module, answer, _mapping(mapped, options), options
+        )
+    for note in notes:
+        tell(note)
+    about = {"module": module, "outcomes": given, "changed": new}
+    emit(about) if json else say(f"Recorded {new:,} outcomes; {given - new:,} were already known.")
+
+
+@app.command()
+def forget(module: AnyModule = None, tag: Tags = None, json: Json = False) -> None:
+    """Erase for good the decisions and cases with these tags, and name what still quotes them."""
+    from evolve.memory.forget import forget as erase
+
+    done = erase(_workspace(), pairs(tag or [], "--tag NAME=VALUE"), module)
+    if json:
+        return emit(asdict(done))
+    if not done.decisions and not done.rows:
+        return say("No decision or row has these tags.")
+    say(
+        f"Erased {done.decisions:,} decisions, {done.rows:,} rows of modules' files, {done.requests:,} "
+        f"journaled requests, {done.snapshots:,} interrupted runs, and quotations in the context of "
+        f"{done.contexts:,} other decisions."
+    )
+    for version in done.versions:
+        say(
+            f"Still quoted in the registry: {version}. Move the champion off it, and delete it in `evolve ui`."
+        )
+    for file in done.files:
+        say(f"Still quoted in {file}: delete that file.")
+    for note in (
+        *done.notes,
+        "Exports, backups, files that you added from and providers' logs were not searched.",
+    ):
+        say(note)
+
+
+@app.command()
+def analyse(json: Json = False) -> None:
+    """Find champions that do worse live, modules that fail together and populations that disagree."""
+    from evolve.memory.hermes.analysis import analyse as compute
+
+    found = compute(_workspace())
+    for note in found.notes:
+        tell(note)
+    for name, finding in found.findings.items():
+        if json:
+            emit({"id": name, **asdict(finding)})
+        else:
+            say(
+                f"[{name}] {finding.text}"
+                + (f"\n     To roll back: {finding.command}" if finding.command else "")
+            )
+    if not found.findings:
+        (tell if json else say)(f"No findings in {sum(len(m.entries) for m in found.modules):,} decisions.")
+
+
+@app.command()
+def ask(
+    question: str,
+    population: Annotated[str, typer.Option(help="Whose model answers.")] = "local",
+    max_usd: MaxUsd = None,
+    json: Json = False,
+) -> None:
+    """Let a population answer from the findings and the records, citing them."""
+    from evolve.memory.hermes.asking import ask as answer
+    from evolve.order import Order
+
+    found = answer(Order(_workspace(), "", population, max_usd=max_usd), question)
+    if json:
+        return emit({"population": population, **asdict(found)})
+    say(found.answer)
+    for warning in found.warnings:
+        say(f"Warning: {warning}", "yellow")
+    say("\nCited:" if found.cited else "\nIts notes:")
+    for name, text in (found.cited or found.shown).items():
+        say(f"[{name}] {text}")
+
+
+def _workspace() -> "Workspace":
+    from evolve.workspace.folder import Workspace
+
+    return Workspace.find()
+
+
+def _dataset(workspace: "Workspace", name: str) -> "Dataset":
+    from evolve import data
+
+    return data.closest(data.read(workspace, workspace.module(name)))
+
+
+def _mapping(mapped: list[str] | None, options: Any) -> dict[str, str]:
+    """The flags that name columns for `evolve add` do so here too."""
+    if options.inputs or options.answer or options.metric or options.group or options.critical:
+        raise InputError("Here --map names the columns, such as --map text=message,tag.user=customer.")
+    flags = {"id": options.id, "time": options.time, "known_at": options.known_at, "outcome": options.label}
+    items = [item for value in mapped or () for item in value.split(",") if item.strip()]
+    given = {name: column.strip() for name, column in pairs(items, "--map FIELD=COLUMN").items()}
+    return {name: column for name, column in flags.items() if column} | given

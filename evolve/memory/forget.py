@@ -1,0 +1,155 @@
+"""Forgetting a user: erasing what we can, and naming what we cannot."""
+
+import json
+import shutil
+import sqlite3
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import Timeout
+
+from evolve.errors import InputError
+from evolve.memory import rows
+from evolve.memory.cases import scope_of
+from evolve.memory.quotes import Quotes
+from evolve.memory.store import Memory, wipe
+from evolve.sources.embeddings import store_path
+from evolve.tracking.registry import Registry, entries
+from evolve.tracking.store import Store
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+
+_TEXT_FILES = (".json", ".jsonl", ".csv", ".txt", ".md", ".html")
+
+
+@dataclass
+class Forgotten:
+    decisions: int = 0
+    rows: int = 0
+    """Of modules' own files."""
+    contexts: int = 0
+    """Other people's decisions, from whose context a quotation was cut."""
+    requests: int = 0
+    """In the journal."""
+    snapshots: int = 0
+    versions: list[str] = field(default_factory=list)
+    """Registered versions that still quote them."""
+    files: list[str] = field(default_factory=list)
+    """Run records and artifacts that still do."""
+    notes: list[str] = field(default_factory=list)
+
+
+def forget(workspace: Workspace, tags: Mapping[str, str], only: str | None = None) -> Forgotten:
+    """Memory and the module's rows go last: they say what to look for, so an interrupted call can be repeated."""
+    tags = {name: value.strip() for name, value in tags.items()}
+    if not tags or not all(tags) or not all(tags.values()):
+        raise InputError("Say whom to forget, with --tag NAME=VALUE, such as --tag user=42.")
+    done = Forgotten()
+    with closing(Memory(workspace)) as memory:
+        if only and only not in memory.modules():
+            workspace.module(only)
+        names = [only] if only else sorted({*workspace.modules(), *memory.modules()})
+        modules = [m for m in map(workspace.module, set(names) & set(workspace.modules())) if _has_rows(m)]
+        wanted, ids, texts = tuple(tags.values()), {}, []
+        for name in names:
+            theirs = [entry for entry in memory.entries(name) if scope_of(entry.tags, list(tags)) == wanted]
+            ids[name] = [entry.id for entry in theirs]
+            texts += [text for entry in theirs if _is_text(workspace, name) for text in entry.inputs.values()]
+        in_files = {module.name: rows.tagged(module, tags) for module in modules}
+        texts += [text for found in in_files.values() for row in found.values() for text in row.values()]
+        affected = [name for name in names if ids[name] or in_files.get(name)]
+        quotes = Quotes(texts)
+        if affected:
+            done.versions = _versions(workspace, quotes, done)
+            done.snapshots = _snapshots(workspace, affected)
+            done.requests = _journal(workspace.journal, quotes)
+            _vectors(store_path(workspace))
+            done.files = _files(workspace, quotes)
+        for name in affected:
+            done.contexts += memory.erase(name, ids[name], quotes)
+            done.decisions += len(ids[name])
+        for module in modules:
+            with workspace.lock(f"{module.name}.add"):
+                rows.remove(module, tags)
+            done.rows += len(in_files[module.name])
+        memory.wipe()
+    return done
+
+
+def _has_rows(module: Module) -> bool:
+    return module.data.suffix == ".csv" and module.data.exists()
+
+
+def _is_text(workspace: Workspace, name: str) -> bool:
+    """A market's view is nobody's words, and is the same for all who voted on it."""
+    return name not in workspace.modules() or workspace.module(name).settings.fitness != "trading"
+
+
+def _versions(workspace: Workspace, quotes: Quotes, done: Forgotten) -> list[str]:
+    store, found = Store(workspace), []
+    for registry in (Registry(store, *names) for names in entries(store)):
+        aliases = {number: f" ({alias})" for alias, number in registry.aliases().items()}
+        found += [
+            f"{registry.name} version {version.number}{aliases.get(version.number, '')}"
+            for version in registry.versions()
+            if quotes.in_document(version.genome.json)
+        ]
+    if store.team_uri:
+        done.notes.append(f"The artifacts on {store.shown} were not searched: they list candidates' demos.")
+    return found
+
+
+def _snapshots(workspace: Workspace, modules: Sequence[str]) -> int:
+    """An interrupted run would send the same texts again, so it gives way to a new one."""
+    found = [path for name in modules for path in workspace.runs.glob(f"{name}.*/*/data")]
+    for snapshot in found:
+        shelf = snapshot.parent.parent.name
+        try:
+            workspace.lock(f"{shelf}.run").acquire(blocking=False).lock.release()
+        except Timeout:
+            raise InputError(
+                f"{shelf} is running, and would write the same texts again: wait for it, or stop it."
+            ) from None
+    for snapshot in found:
+        shutil.rmtree(snapshot.parent)
+    return len(found)
+
+
+def _journal(path: Path, quotes: Quotes) -> int:
+    if not path.exists():
+        return 0
+    with closing(sqlite3.connect(path, timeout=60)) as db:
+        db.execute("PRAGMA secure_delete = ON")
+        keys = {
+            key for key, text in db.execute("SELECT key, message FROM messages") if quotes.in_document(text)
+        }
+        replies = [
+            (row,)
+            for row, request, reply in db.execute("SELECT rowid, request, reply FROM replies")
+            if keys.intersection(json.loads(request)["messages"]) or quotes.in_document(reply)
+        ]
+        with db:
+            db.executemany("DELETE FROM replies WHERE rowid = ?", replies)
+            db.executemany("DELETE FROM messages WHERE key = ?", [(key,) for key in keys])
+        wipe(db, path)
+    return len(replies)
+
+
+def _vectors(path: Path) -> None:
+    """They are filed by hash, and can be made again."""
+    if path.exists():
+        with closing(sqlite3.connect(path, timeout=60)) as db:
+            with db:
+                db.execute("DELETE FROM vectors")
+            wipe(db, path)
+
+
+def _files(workspace: Workspace, quotes: Quotes) -> list[str]:
+    folders = (workspace.runs, Store(workspace).folder)
+    paths = (path for folder in folders for path in folder.rglob("*") if path.suffix in _TEXT_FILES)
+    found = (
+        path for path in paths if path.is_file() and quotes.in_document(path.read_text("utf-8", "replace"))
+    )
+    return sorted(path.relative_to(workspace.root).as_posix() for path in found)

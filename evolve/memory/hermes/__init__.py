@@ -1,0 +1,1 @@
+"""Hermes, the analyst across all modules."""

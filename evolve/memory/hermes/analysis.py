@@ -1,0 +1,45 @@
+"""What all the modules' memories show together. It is computed, and no model is asked."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+from evolve.errors import InputError
+from evolve.memory.hermes.drift import live_record
+from evolve.memory.hermes.finding import Finding
+from evolve.memory.hermes.patterns import disagreements, failing_together
+from evolve.memory.settled import Settled
+from evolve.memory.store import Memory
+from evolve.tracking.registry import Registry, entries
+from evolve.tracking.store import Store
+from evolve.workspace.folder import Workspace
+
+_ORDER = ("worse_live", "fail_together", "disagree", "live")
+
+
+@dataclass(frozen=True)
+class Analysis:
+    modules: list[Settled]
+    findings: dict[str, Finding]
+    """By the name under which they are cited: F1, F2 and so on, the most urgent first."""
+    notes: list[str]
+
+
+def analyse(workspace: Workspace) -> Analysis:
+    with closing(Memory(workspace)) as memory:
+        names = memory.modules()
+    modules, notes = [], []
+    for name in names:
+        try:
+            modules.append(Settled.of(workspace, name))
+        except InputError as error:
+            notes.append(f"{name} is left out. {error}")
+    found, store = failing_together(modules), Store(workspace)
+    registered = entries(store) if modules else []
+    for module in modules:
+        found += disagreements(module)
+        for population in (owner for name, owner in registered if name == module.name):
+            champion = Registry(store, module.name, population).champion()
+            if champion and (finding := live_record(module, population, champion)):
+                found.append(finding)
+    found.sort(key=lambda finding: _ORDER.index(finding.kind))
+    return Analysis(modules, {f"F{number}": finding for number, finding in enumerate(found, 1)}, notes)

@@ -1,0 +1,95 @@
+"""Whether a champion does worse live than it did on its holdout."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from scipy.stats import fisher_exact, norm
+
+from evolve.gate.significance import interval, measured
+from evolve.gate.verdict import Comparison
+from evolve.memory.cases import text_key
+from evolve.memory.entry import Entry
+from evolve.memory.hermes.finding import RISK, Finding
+from evolve.memory.settled import Settled
+from evolve.versions import Version
+from fitness.answers import Reading
+from fitness.base import Case, Fitness, Record
+
+FEWEST = 20
+
+
+def live_record(module: Settled, population: str, champion: Version) -> Finding | None:
+    own = [e for e in module.entries if (e.population, e.version) == (population, champion.number)]
+    if not own or module.archive.module.settings.rubric:  # marking with a judge would cost calls
+        return None
+    fitness, records = module.archive.dataset.fitness, _records(module, own, champion)
+    name, evidence = f"{module.name}.{population}", champion.label.evidence
+    text = f"{name} version {champion.number} has {len(records):,} settled cases from {len(own):,} decisions"
+    figures: dict[str, object] = {"population": population, "version": champion.number, "n": len(records)}
+    if len(records) < FEWEST:
+        return Finding("live", (module.name,), f"{text}: too few to judge.", figures)
+    figures["live"] = live = measured(fitness, records)
+    text += f", with a live {fitness.name} of {fitness.show(live)}"
+    if not evidence or not evidence.holdout or evidence.metric != fitness.name:
+        return Finding("live", (module.name,), f"{text}. It has no holdout score to compare.", figures)
+    holdout = evidence.holdout
+    p_value = _p_value(fitness, records, holdout)
+    figures |= {"holdout": holdout.challenger, "holdout_n": holdout.n, "p_value": p_value}
+    text += f" against {fitness.show(holdout.challenger)} on {holdout.n:,} holdout cases (p = {p_value:.2g})"
+    if p_value > RISK:
+        return Finding("live", (module.name,), f"{text}: no sign that it does worse.", figures)
+    return Finding(
+        "worse_live",
+        (module.name,),
+        f"{text}: it does worse live.",
+        figures,
+        f"evolve registry rollback {name}",
+    )
+
+
+def _p_value(fitness: Fitness, records: Sequence[Record], holdout: Comparison) -> float:
+    """One-sided, and allowing for the holdout's own sampling error."""
+    n, live = len(records), measured(fitness, records)
+    if fitness.additive and all(
+        0 <= score <= 1 for score in (holdout.challenger, *(r.score for r in records))
+    ):
+        # Scores between 0 and 1 vary no more than right and wrong do, so the exact test is safe for them.
+        now, then = round(live * n), round(holdout.challenger * holdout.n)
+        return float(fisher_exact([[now, n - now], [then, holdout.n - then]], alternative="less").pvalue)
+    low, high = interval(fitness, records)
+    error = (high - low) / (2 * norm.ppf(0.975)) * math.sqrt(1 + n / holdout.n)
+    if not math.isfinite(error) or not error:
+        # Nothing varies, as where a vote never traded, so the holdout's own interval gives the scale.
+        error = (holdout.high - holdout.low) / (2 * norm.ppf(0.975)) * math.sqrt(1 + holdout.n / n)
+    return float(norm.cdf((live - holdout.challenger) / error)) if error else 1.0
+
+
+def _records(module: Settled, entries: Sequence[Entry], champion: Version) -> list[Record]:
+    """A case counts once, however often it was asked. A vote counts for the replay's case that it fell in."""
+    timeline, fitness, params = (
+        module.archive.timeline,
+        module.archive.dataset.fitness,
+        champion.genome.params,
+    )
+    spacing = timeline and (timeline.interval_of(params) or timeline.intervals()[0])
+    grid = timeline.dataset(spacing).cases if timeline and spacing else None
+    records: dict[str, Record] = {}
+    for entry in entries:
+        case = _on_grid(grid, entry) if grid is not None else _own_case(entry)
+        if case and case.id not in records:
+            reading = None if entry.answer is None else Reading(entry.answer, entry.confidence)
+            score = fitness.grade(case, reading, params).score
+            records[case.id] = Record(case, score, "ok" if reading else "unreadable", reading, params=params)
+    return list(records.values())
+
+
+def _own_case(entry: Entry) -> Case | None:
+    return (
+        Case(text_key(entry.inputs), entry.inputs, entry.outcome, extra=entry.tags) if entry.outcome else None
+    )
+
+
+def _on_grid(cases: Sequence[Case], entry: Entry) -> Case | None:
+    at = bisect_right(cases, entry.time, key=lambda case: case.time or entry.time) - 1
+    return cases[at] if at >= 0 and entry.time < (cases[at].known_at or entry.time) else None

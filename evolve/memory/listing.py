@@ -1,0 +1,72 @@
+"""What memory holds, as JSON values."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from evolve.errors import InputError
+from evolve.memory.cases import scope_of
+from evolve.memory.entry import Entry
+from evolve.memory.settled import Settled, wrong
+from evolve.memory.store import Memory
+from evolve.workspace.folder import Workspace
+
+_ENTRY = TypeAdapter(Entry)
+
+
+def counts(workspace: Workspace, tags: Mapping[str, str], population: str | None) -> list[dict[str, Any]]:
+    """A row for each module and population."""
+    groups = defaultdict(list)
+    with closing(Memory(workspace)) as memory:
+        for module in memory.modules():
+            for entry in _chosen(workspace, memory, module, tags, population):
+                groups[module, entry.population].append(entry)
+    return [
+        {
+            "module": module,
+            "population": owner,
+            "decisions": len(entries),
+            "outcomes": sum(entry.outcome is not None for entry in entries),
+            "wrong": sum(map(wrong, entries)),
+            "last": entries[-1].time.isoformat(timespec="seconds"),
+        }
+        for (module, owner), entries in sorted(groups.items())
+    ]
+
+
+def latest(
+    workspace: Workspace,
+    module: str,
+    tags: Mapping[str, str],
+    population: str | None,
+    decision: str | None,
+    limit: int,
+) -> list[dict[str, Any]]:
+    """Whole decisions, oldest first."""
+    with closing(Memory(workspace)) as memory:
+        if module not in memory.modules():
+            workspace.module(module)
+        chosen = [e for e in _chosen(workspace, memory, module, tags, population) if decision in (None, e.id)]
+        if decision and not chosen:
+            raise InputError(f"{module} has no decision {decision!r}: see `evolve memory show {module}`.")
+        whole = [
+            replace(memory.get(module, entry.id) or entry, outcome=entry.outcome, known_at=entry.known_at)
+            for entry in chosen[-limit:]
+        ]
+    return [_ENTRY.dump_python(entry, mode="json") for entry in whole]
+
+
+def _chosen(
+    workspace: Workspace, memory: Memory, module: str, tags: Mapping[str, str], population: str | None
+) -> list[Entry]:
+    """Memory outlives a module's folder, and is then shown as it was recorded."""
+    present = module in workspace.modules() and workspace.module(module).data.exists()
+    entries = Settled.of(workspace, module).entries if present else memory.entries(module)
+    wanted = tuple(value.strip() for value in tags.values())
+    return [
+        e for e in entries if population in (None, e.population) and scope_of(e.tags, list(tags)) == wanted
+    ]
