@@ -6,9 +6,9 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from fitness.answers import AnswerFormat
 from fitness.base import Case, Fitness, Source
@@ -100,6 +100,22 @@ class Timeline(ABC):
         """The spacing that a genome's parameters ask for, if they name one."""
 
 
+class Moment(NamedTuple):
+    """A decision that is due now, as replay would see it."""
+
+    inputs: Mapping[str, object]
+    time: datetime
+    facts: Any = None
+    """See `History.facts`."""
+
+
+Observer = Callable[[Mapping[str, object]], Moment]
+
+
+def as_given(given: Mapping[str, object]) -> Moment:
+    return Moment(given, datetime.now(UTC))
+
+
 class Domain(ABC):
     """One value of `fitness` in module.toml."""
 
@@ -120,6 +136,10 @@ class Domain(ABC):
     @abstractmethod
     def load(self, path: Path, settings: Settings, resolve: Resolve) -> Dataset | Timeline:
         """Read a module's data, which its owner may have edited."""
+
+    def observer(self, path: Path, settings: Settings) -> Observer:
+        """Reads what an application passes in production. The module's data, at `path`, may be absent."""
+        return as_given
 
     def pull(self, target: Path, settings: Settings) -> Summary:
         """Append what is new at the data's origin."""

@@ -1,53 +1,102 @@
 """What an application calls."""
 
-from dataclasses import dataclass
+import asyncio
+import weakref
+from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-from evolve.errors import RunError
-from evolve.models import catalog
-from evolve.models.protocol import Request
-from evolve.render import Renderer
-from evolve.tracking.registry import Registry
-from evolve.tracking.store import Store
-from evolve.workspace.folder import Workspace, check_name
-from fitness.answers import Answer
+from evolve.errors import InputError
+from evolve.forge.deployment import locate
+from evolve.forge.results import Decision, Prompt
+from evolve.forge.runtime import Options, Runtime
 
-
-@dataclass(frozen=True)
-class Prompt:
-    messages: list[dict[str, str]]
-    settings: dict[str, Any]
-    version: int
-    _request: Request
-
-
-@dataclass(frozen=True)
-class Decision:
-    answer: Answer | None
-    """None where the reply could not be read."""
-    confidence: float | None
-    text: str
-    version: int
+Inputs = Mapping[str, object] | None
+Tags = Mapping[str, object] | None
 
 
 class PromptForge:
-    def __init__(self, module: str, population: str, *, workspace: str | Path | None = None) -> None:
-        found = Workspace.find(workspace)
-        self._model = catalog.open_model(found.population(population).spec(), found.env)
-        self._version = Registry(Store(found), check_name(module, "module"), population).version()
-        self._renderer = Renderer(self._version.genome, self._version.label.form, self._model.capabilities)
+    """One module's champion, kept up to date. Make one for the process, and share it among threads.
 
-    def render(self, **inputs: object) -> Prompt:
+    Inputs are keywords, or a mapping where a name is `tags` or is no identifier. `tags` scope memory.
+    """
+
+    def __init__(
+        self,
+        module: str,
+        population: str,
+        *,
+        workspace: str | Path | None = None,
+        version: int | None = None,
+        refresh: float = 5.0,
+        timeout: float = 30.0,
+        source_timeout: float = 1.0,
+    ) -> None:
+        """`version` pins one. The rest are seconds: for a promotion to arrive, for the model, for a source."""
+        options = Options(version=version, refresh=refresh, timeout=timeout, source_timeout=source_timeout)
+        self._runtime = Runtime(locate(workspace), module, population, options)
+        # A forge that is dropped unclosed must not leave its threads polling.
+        self._finalizer = weakref.finalize(self, self._runtime.stop)
+
+    def render(self, inputs: Inputs = None, /, *, tags: Tags = None, **named: object) -> Prompt:
         """The champion's messages and settings, for your own client."""
-        request = self._renderer.request(self._renderer.form.match(inputs))
-        messages = [{"role": message.role, "content": message.text} for message in request.messages]
-        return Prompt(messages, self._model.settings(request), self._version.number, request)
+        return self._runtime.render(_together(inputs, named), tags)
 
-    def decide(self, **inputs: object) -> Decision:
-        """Ask the population's model, and read its answer as replay does."""
-        (reply,) = self._model.complete([self.render(**inputs)._request])
-        if reply.finish == "failed":
-            raise RunError(f"The request failed: {reply.text}")
-        answer, confidence = self._renderer.read(reply) or (None, None)
-        return Decision(answer, confidence, reply.text, self._version.number)
+    def decide(self, inputs: Inputs = None, /, *, tags: Tags = None, **named: object) -> Decision:
+        """Ask the population's model, read its answer as replay does, and store the decision."""
+        prompt = self.render(_together(inputs, named), tags=tags)
+        return self._runtime.store(prompt._draft, prompt._edition, self._runtime.ask(prompt))
+
+    def record(self, prompt: Prompt, reply: str | None) -> Decision:
+        """Store the text that your own client got. Recording the same reply again stores nothing more."""
+        if not isinstance(prompt, Prompt) or prompt._owner != self._runtime.name:
+            raise InputError(
+                f"`record` takes what `render` returned for {self._runtime.name}, then the reply."
+            )
+        if not isinstance(reply, str | None):
+            raise InputError(
+                f"`record` takes the reply's text, not a {type(reply).__name__}: "
+                "pass, for example, `response.choices[0].message.content`."
+            )
+        return self._runtime.record(prompt._draft, prompt._edition, reply or "")
+
+    def record_outcome(self, decision_id: str, outcome: object, *, known_at: datetime | None = None) -> None:
+        """Say what the right answer was, which makes a case for the next run. A later call corrects it."""
+        self._runtime.record_outcome(decision_id, outcome, known_at)
+
+    async def arender(self, inputs: Inputs = None, /, *, tags: Tags = None, **named: object) -> Prompt:
+        return await asyncio.to_thread(self.render, inputs, tags=tags, **named)
+
+    async def adecide(self, inputs: Inputs = None, /, *, tags: Tags = None, **named: object) -> Decision:
+        # The loop's own pool has as few as five threads, which waiting on a model would fill.
+        return await asyncio.wrap_future(self._runtime.pool().submit(self.decide, inputs, tags=tags, **named))
+
+    async def arecord(self, prompt: Prompt, reply: str | None) -> Decision:
+        return await asyncio.to_thread(self.record, prompt, reply)
+
+    async def arecord_outcome(
+        self, decision_id: str, outcome: object, *, known_at: datetime | None = None
+    ) -> None:
+        await asyncio.to_thread(self.record_outcome, decision_id, outcome, known_at=known_at)
+
+    def close(self) -> None:
+        """Stop following the registry, and free threads and connections."""
+        self._finalizer.detach()
+        self._runtime.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _together(inputs: Inputs, named: dict[str, object]) -> Mapping[str, object]:
+    if inputs is None:
+        return named
+    if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
+        raise InputError('Give the inputs by name, as in `text="..."` or `bars=frame`, or as one mapping.')
+    if twice := named.keys() & inputs.keys():
+        raise InputError(f"The input {min(twice)!r} came twice: give it once.")
+    return {**inputs, **named}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitness.domain import Domain, ReadOptions, Resolve, Settings, Summary
+from fitness.domain import Domain, Observer, ReadOptions, Resolve, Settings, Summary
 from fitness.trading.bars import VALUES, Bars, load_bars, save_bars
 from fitness.trading.clock import count_closed
 from fitness.trading.settings import TradingSettings
@@ -48,6 +48,11 @@ class Trading(Domain):
 
         checked = TradingSettings.read(settings)
         return Market(load_bars(path), checked)
+
+    def observer(self, path: Path, settings: Settings) -> Observer:
+        from fitness.trading.live import LiveBars
+
+        return LiveBars(TradingSettings.read(settings), load_bars(path).step if path.exists() else None)
 
     def alter_after(self, path: Path, target: Path, time: datetime, rng: random.Random) -> None:
         """Copy the module's data, with other prices and volumes in every bar that closes after `time`."""

@@ -1,0 +1,108 @@
+"""Context in production, where a source that is slow or fails is left out."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from evolve.forge.lanes import Lanes
+from evolve.workspace.folder import Workspace
+from fitness.base import Case, History, Source
+
+if TYPE_CHECKING:
+    from evolve.sources.live import Live
+
+log = logging.getLogger("evolve.forge")
+
+
+class Gatherer:
+    """Reads no data and runs no user's code until a champion uses a source."""
+
+    def __init__(
+        self, workspace: Workspace, module: str, population: str, *, timeout: float, refresh: float
+    ) -> None:
+        self._about, self._name = (workspace, module, population), f"{module}.{population}"
+        self._timeout, self._refresh = timeout, refresh
+        self._live: Live | None = None
+        self._trouble: str | None = None
+        self._failing: set[str] = set()
+        self._started = self._held = False
+        self._stop = threading.Event()
+        self._lock, self._lanes = threading.Lock(), Lanes(timeout)
+
+    def start(self) -> None:
+        """Returns with the indexes built, so that a new champion's first request does not wait for them."""
+        if not self._started:
+            self._started = True
+            self._update()
+            self._follow()
+
+    def gather(self, names: Sequence[str], case: Case, facts: Any) -> tuple[dict[str, str], dict[str, str]]:
+        """Texts, and reasons for leaving out. A name that module.toml lacks is never looked up elsewhere."""
+        live, texts = self._live, dict[str, str]()
+        enabled = live.sources if live else {}
+        absent = "module.toml does not enable it" if live else self._trouble or "its data is being loaded"
+        missing = {name: absent for name in names if name not in enabled}
+        if live and len(missing) < len(names):
+            history = live.history(case, tags=case.tags, facts=facts)
+            jobs = {name: partial(_text, enabled[name], case, history) for name in names if name in enabled}
+            texts, failed = self._lanes.ask(jobs)
+            missing |= failed
+        for name in missing.keys() - self._failing:  # once for each spell, and not for each request
+            log.warning("%s goes without the source %s: %s", self._name, name, missing[name])
+        self._failing = set(missing)
+        return {name: text for name, text in texts.items() if text}, missing
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._lanes.close()
+
+    def close(self) -> None:
+        self.stop()
+        if self._live:
+            self._live.close()
+
+    def before_fork(self) -> None:
+        self._held = self._lock.acquire(timeout=1)
+        if self._held and self._live:
+            self._live.close()  # SQLite forbids carrying a connection into a child; it reopens on use
+
+    def after_fork(self, *, child: bool) -> None:
+        if child:
+            if not self._held or self._lanes.busy:
+                self._live = None  # its locks may belong to threads that the child does not have
+            elif self._live:
+                self._live.close()
+            self._lock, self._lanes, self._stop = threading.Lock(), Lanes(self._timeout), threading.Event()
+            if self._started:
+                self._follow()
+        elif self._held:
+            self._lock.release()
+
+    def _follow(self) -> None:
+        def follow(stop: threading.Event) -> None:
+            while not stop.wait(self._refresh if self._live or self._trouble else 0):
+                self._update()
+
+        threading.Thread(target=follow, args=(self._stop,), name="evolve-context", daemon=True).start()
+
+    def _update(self) -> None:
+        with self._lock:
+            try:
+                from evolve.sources.live import Live
+
+                if self._live:
+                    self._live.refresh()
+                else:
+                    self._live = Live(*self._about)
+                self._trouble = None
+            except Exception as error:
+                if self._trouble is None:
+                    needed = f"datasets/{self._about[1]}/, with module.toml and the data"
+                    log.warning("Cannot load the context of %s from %s: %s", self._name, needed, error)
+                self._trouble = str(error) or type(error).__name__
+
+
+def _text(source: Source, case: Case, history: History) -> str:
+    return str(source(case, history) or "")

@@ -1,0 +1,164 @@
+"""Following a champion: from the registry while that answers, and from a file while it does not."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from evolve import storage
+from evolve.errors import InputError, RunError
+from evolve.genome import Genome
+from evolve.tracking.registry import CHAMPION, Registry
+from evolve.versions import Label, Version
+
+log = logging.getLogger("evolve.forge")
+T = TypeVar("T")
+
+_QUIET_WAIT, _LONGEST_WAIT = 2.0, 15.0
+_TICK = 0.05
+
+
+class Kept(storage.Stored):
+    """The last good champion."""
+
+    registry: str
+    """Empty for the workspace's own, since a workspace may be moved or copied."""
+    number: int
+    genome: Genome
+    label: Label
+    created: datetime
+
+
+class Follower(Generic[T]):
+    """`current` is what `prepare` made of the version in use. Reading it takes no lock and no I/O."""
+
+    current: T
+
+    def __init__(
+        self,
+        registry: Registry,
+        prepare: Callable[[Version], T],
+        *,
+        refresh: float,
+        pin: int | None = None,
+        cache: str = "champions",
+    ) -> None:
+        """`cache` is a folder of runs/. What counts as good depends on `prepare`, so each kind has its own."""
+        self.registry, self._prepare, self._pin, self._refresh = registry, prepare, pin, refresh
+        store = registry.store
+        self._path = store.workspace.runs / cache / f"{registry.name}{f'.{pin}' if pin else ''}.json"
+        self._origin = store.shown if store.team_uri else ""
+        self._version: Version | None = None
+        self._confirmed = False
+        """Whether the registry's last answer was the version in use."""
+        self.trouble: str | None = None
+        """Why the last check failed."""
+        self._lock, self._stop, self._checked = threading.Lock(), threading.Event(), threading.Event()
+        self._held = self._inherited = False
+        self._restore()
+        if self._version is None:
+            self._fetch()
+            self._checked.set()
+        self._start()
+        self._await_first_check()
+
+    def check(self) -> None:
+        """Ask the registry now. Whatever goes wrong, the version in use stays."""
+        with self._lock:
+            try:
+                self._fetch()
+            except Exception as error:
+                if self.trouble is None and self._version:
+                    log.warning("%s stays at version %d: %s", self.registry.name, self._version.number, error)
+                self.trouble, self._confirmed = str(error), False
+            else:
+                if self.trouble is not None:
+                    log.info("%s follows the registry again.", self.registry.name)
+                self.trouble = None
+            self._checked.set()
+
+    def close(self) -> None:
+        self._stop.set()
+
+    def before_fork(self) -> None:
+        # A check in progress holds locks inside MLflow and its drivers, which nothing in the child would free.
+        self._held = self._lock.acquire(timeout=1)
+
+    def after_fork(self, *, child: bool) -> None:
+        if child:
+            self._lock, self._stop, self._checked = threading.Lock(), threading.Event(), threading.Event()
+            self._inherited = self.registry.store.exists
+            self._start()
+        elif self._held:
+            self._lock.release()
+
+    def _fetch(self) -> None:
+        if self._inherited:
+            self._leave_connections()
+        known = self._version
+        if known and self._confirmed and known.number == (self._pin or self.registry.aliases().get(CHAMPION)):
+            return
+        found = self.registry.version(self._pin or CHAMPION)
+        if not known or self._kept(known) != self._kept(found):
+            self._adopt(found)
+            try:
+                storage.write(self._path, self._kept(found))
+            except OSError as error:
+                log.warning("Cannot write %s (%s): a restart will need the registry.", self._path, error)
+        self._confirmed = True
+
+    def _adopt(self, version: Version) -> None:
+        self.current = self._prepare(version)
+        self._version = version
+        log.info("%s is at version %d (%s).", self.registry.name, version.number, version.standing)
+
+    def _kept(self, version: Version) -> Kept:
+        return Kept(
+            registry=self._origin,
+            number=version.number,
+            genome=version.genome,
+            label=version.label,
+            created=version.created,
+        )
+
+    def _restore(self) -> None:
+        try:
+            kept = storage.read(Kept, self._path)
+            if kept.registry == self._origin:
+                self._adopt(Version(kept.number, kept.genome, kept.label, kept.created))
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except (InputError, RunError, OSError) as error:
+            log.warning("Ignoring the cached champion of %s: %s", self.registry.name, error)
+
+    def _start(self) -> None:
+        def follow(stop: threading.Event) -> None:
+            if not self._checked.is_set():
+                self.check()
+            # Twice in each period, so that the reading itself fits in it too.
+            while not (self._pin and self._confirmed) and not stop.wait(self._refresh / 2):
+                self.check()
+
+        threading.Thread(target=follow, args=(self._stop,), name="evolve-champion", daemon=True).start()
+
+    def _await_first_check(self) -> None:
+        """A start must neither hang on a dead registry nor serve yesterday's champion beside a live one.
+
+        Importing MLflow takes seconds, so only the time in which this process sits idle counts as waiting.
+        """
+        idle, end = 0.0, time.monotonic() + _LONGEST_WAIT
+        while idle < _QUIET_WAIT and time.monotonic() < end:
+            before = time.process_time()
+            if self._checked.wait(_TICK):
+                return
+            idle += _TICK if time.process_time() - before < _TICK / 10 else 0
+        log.warning("The registry is not answering, so %s starts from its cache.", self.registry.name)
+
+    def _leave_connections(self) -> None:
+        """MLflow pools connections to a database for the whole process, and these are the parent's."""
+        with self.registry.store.reaching():
+            if engine := getattr(self.registry._models.store, "engine", None):
+                engine.dispose(close=False)
+        self._inherited = False

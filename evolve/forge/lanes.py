@@ -1,0 +1,111 @@
+"""Asking context sources against a clock. Python cannot stop a thread, so each source gets only a few."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+
+WIDTH = 8
+"""The most threads that one source can occupy."""
+_IDLE_SECONDS = 30
+
+Job = Callable[[], str]
+
+
+class Lanes:
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._lanes: dict[str, _Lane] = {}
+
+    def ask(self, jobs: Mapping[str, Job]) -> tuple[dict[str, str], dict[str, str]]:
+        """All at once. Gives the text of each source that answered, and the reason for each that did not."""
+        end = time.monotonic() + self._timeout
+        lanes = {name: self._lanes.get(name) or self._lanes.setdefault(name, _Lane()) for name in jobs}
+        futures = {name: lanes[name].submit(job) for name, job in jobs.items()}
+        texts, missing = {}, {}
+        for name, future in futures.items():
+            if future is None:
+                missing[name] = f"its last {WIDTH} calls have not returned"
+                continue
+            try:
+                error = future.exception(max(end - time.monotonic(), 0))
+            except TimeoutError:
+                lanes[name].abandon(future)
+                missing[name] = f"no answer within {self._timeout:g} s"
+                continue
+            if error is None:
+                texts[name] = future.result()
+            else:
+                missing[name] = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+        return texts, missing
+
+    @property
+    def busy(self) -> bool:
+        return any(lane.running for lane in list(self._lanes.values()))
+
+    def close(self) -> None:
+        for lane in list(self._lanes.values()):
+            lane.close()
+
+
+class _Lane:
+    """Daemon threads: those of `concurrent.futures` are joined at exit, which a hung source would block."""
+
+    def __init__(self) -> None:
+        self._change = threading.Condition()
+        self._waiting: deque[tuple[Future[str], Job]] = deque()
+        self.running: set[Future[str]] = set()
+        self._overdue: set[Future[str]] = set()
+        self._threads = 0
+        self._closed = False
+
+    def submit(self, job: Job) -> Future[str] | None:
+        future: Future[str] = Future()
+        with self._change:
+            if len(self._overdue) == WIDTH:
+                return None
+            if self._threads < min(len(self.running) + len(self._waiting) + 1, WIDTH):
+                threading.Thread(target=self._work, name="evolve-source", daemon=True).start()
+                self._threads += 1
+            self._waiting.append((future, job))
+            self._change.notify()
+        return future
+
+    def abandon(self, future: Future[str]) -> None:
+        with self._change:
+            if future in self.running:
+                self._overdue.add(future)
+            else:
+                self._waiting = deque(item for item in self._waiting if item[0] is not future)
+
+    def close(self) -> None:
+        with self._change:
+            self._closed = True
+            self._change.notify_all()
+
+    def _work(self) -> None:
+        while self._next():
+            pass
+
+    def _next(self) -> bool:
+        with self._change:
+            self._change.wait_for(lambda: self._waiting or self._closed, _IDLE_SECONDS)
+            if not self._waiting:
+                self._threads -= 1
+                return False
+            future, job = self._waiting.popleft()
+            self.running.add(future)
+        outcome: str | BaseException
+        try:
+            outcome = job()
+        except BaseException as error:  # even `sys.exit` in a user's source
+            outcome = error
+        with self._change:
+            self.running.discard(future)
+            self._overdue.discard(future)
+        if isinstance(outcome, str):
+            future.set_result(outcome)
+        else:
+            future.set_exception(outcome)
+        return True

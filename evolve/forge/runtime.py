@@ -1,0 +1,246 @@
+"""One champion in service. `PromptForge` and the HTTP API are both thin layers over this."""
+
+import hashlib
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+
+from evolve.errors import InputError, RunError
+from evolve.forge import deployment, forks
+from evolve.forge.context import Gatherer
+from evolve.forge.follower import Follower
+from evolve.forge.results import Decision, Draft, Edition, Prompt
+from evolve.forge.shapes import arguments
+from evolve.memory.store import Entry, Memory
+from evolve.models import catalog
+from evolve.models.protocol import Capabilities, Meter, Model, Reply, Request
+from evolve.render import Renderer
+from evolve.tracking.registry import Registry
+from evolve.tracking.store import Store
+from evolve.versions import Version
+from evolve.workspace.folder import Workspace, check_name
+from fitness.base import Case
+from fitness.domain import as_given
+
+log = logging.getLogger("evolve.forge")
+
+MAX_CHARACTERS = 500_000
+"""Of one decision's inputs and tags. Memory holds that much however it is escaped, so no paid reply is lost."""
+MAX_SECONDS = 86_400
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    version: int | None = None
+    refresh: float = 5.0
+    timeout: float = 30.0
+    source_timeout: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.version is not None and (type(self.version) is not int or self.version < 1):
+            raise InputError(f"`version` takes a version's number, not {self.version!r}.")
+        for name in ("refresh", "timeout", "source_timeout"):
+            value = getattr(self, name)
+            if not isinstance(value, int | float) or math.isnan(value) or not 0 < value <= MAX_SECONDS:
+                raise InputError(f"`{name}` takes seconds, above 0 and up to {MAX_SECONDS:,}, not {value!r}.")
+
+
+class Runtime:
+    def __init__(self, workspace: Workspace, module: str, population: str, options: Options) -> None:
+        self._module, self._population = check_name(module, "module"), check_name(population, "population")
+        self.name, self._env, self._timeout = f"{module}.{population}", workspace.env, options.timeout
+        self._spec = deployment.model_spec(workspace, population, options.timeout)
+        files = deployment.module_files(workspace, module)
+        self._observe = files.domain.observer(files.data, files.settings.of_domain) if files else as_given
+        self._has_files, self._closed = files is not None, False
+        self._memory = Memory(workspace)
+        self._begin()
+        self._context = Gatherer(
+            workspace, module, population, timeout=options.source_timeout, refresh=options.refresh
+        )
+        registry = Registry(Store(workspace), module, population)
+        self.follower = Follower(registry, self._prepare, refresh=options.refresh, pin=options.version)
+        self._earlier = lru_cache(32)(lambda number: self._edition(registry.version(number)))
+        forks.follow(self)
+
+    def render(self, given: Mapping[str, object], tags: Mapping[str, object] | None) -> Prompt:
+        self._check_open()
+        edition = self.follower.current  # read once, since a promotion may come at any moment
+        version, renderer = edition.version, edition.renderer
+        if not self._has_files and "bars" in given and "bars" not in renderer.form.inputs:
+            raise InputError(
+                f"Rendering from bars needs the module's settings: deploy datasets/{self._module}/."
+            )
+        moment, labels = self._observe(given), _tags(tags)
+        inputs, name = renderer.form.match(moment.inputs), os.urandom(16).hex()
+        if sum(map(len, (*inputs.values(), *labels, *labels.values()))) > MAX_CHARACTERS:
+            raise InputError(
+                f"A decision's inputs and tags may have {MAX_CHARACTERS:,} characters: send less."
+            )
+        context: dict[str, str] = {}
+        left_out: dict[str, str] = {}
+        if used := [entry.source for entry in version.genome.context]:
+            case = Case(name, dict(inputs), time=moment.time, tags=dict(labels))
+            context, left_out = self._context.gather(used, case, moment.facts)
+        request = renderer.request(inputs, context)
+        if self._model:
+            messages, settings = arguments(self._model, request, self._model.settings(request))
+        else:
+            messages, settings = arguments(_wire_format(version.label.model), request, version.label.settings)
+        return Prompt(
+            messages=messages,
+            settings=settings,
+            version=version.number,
+            params=dict(version.genome.params),
+            left_out=dict(left_out),
+            _draft=Draft(name, version.number, moment.time, inputs, context, left_out, labels),
+            _edition=edition,
+            _request=request,
+            _owner=self.name,
+        )
+
+    def ask(self, prompt: Prompt, metered: Callable[[Model, Request], Meter] | None = None) -> Reply:
+        if self._model is None:
+            raise InputError(
+                f"`decide` asks only the model that populations/{self._population}.toml names: deploy that "
+                "file, or call the model yourself between `render` and `record`."
+            )
+        meter = metered(self._model, prompt._request) if metered else Meter()
+        meter.deadline = time.time() + self._timeout
+        try:
+            (reply,) = self._model.complete([prompt._request], meter)
+        except RunError as error:
+            error.args = (str(error).partition(" Run the same command")[0],)  # advice that is meant for runs
+            raise
+        if reply.finish == "failed":
+            raise RunError(f"The request failed: {reply.text}")
+        return reply
+
+    def store(self, draft: Draft, edition: Edition, reply: Reply) -> Decision:
+        answer, confidence = edition.renderer.read(reply) or (None, None)
+        decision = Decision(
+            # The same reply to the same prompt is one decision, so that recording can be retried.
+            id=hashlib.blake2b(
+                f"{draft.id}{reply.text}".encode(errors="replace"), digest_size=16
+            ).hexdigest(),
+            answer=answer,
+            confidence=confidence,
+            text=reply.text if reply.logprobs is None else str(answer),
+            version=draft.version,
+            params=dict(edition.version.genome.params),
+            left_out=dict(draft.left_out),
+        )
+        entry = Entry(
+            id=decision.id,
+            module=self._module,
+            population=self._population,
+            version=draft.version,
+            time=draft.time,
+            inputs=draft.inputs,
+            context=draft.context,
+            answer=answer,
+            confidence=confidence,
+            text=decision.text,
+            tags=draft.tags,
+            notes=[f"{source} was left out: {why}" for source, why in draft.left_out.items()],
+            params=decision.params,
+        )
+        with self._storing:
+            self._memory.record(entry)
+        return decision
+
+    def record(self, draft: Draft, edition: Edition, text: str) -> Decision:
+        self._check_open()
+        edition.renderer.form.match(draft.inputs)
+        return self.store(draft, edition, Reply(text))
+
+    def record_outcome(self, decision_id: str, outcome: object, known_at: datetime | None) -> None:
+        self._check_open()
+        with self._storing:
+            self._memory.record_outcome(self._module, decision_id, outcome, known_at)
+
+    def knows(self, decision_id: str) -> bool:
+        with self._storing:
+            return self._memory.get(self._module, decision_id) is not None
+
+    def edition(self, number: int) -> Edition:
+        """For reading a reply to a prompt that was rendered before a promotion."""
+        current = self.follower.current
+        return current if current.version.number == number else self._earlier(number)
+
+    def pool(self) -> ThreadPoolExecutor:
+        self._check_open()
+        return self._pool
+
+    def stop(self) -> None:
+        """Ends the threads and waits for nothing, since the garbage collector may call it from any of them."""
+        self._closed = True
+        forks.forget(self)
+        self.follower.close()
+        self._context.stop()
+
+    def close(self) -> None:
+        self.stop()
+        self._pool.shutdown(wait=False)
+        self._context.close()
+        if self._model:
+            self._model.close()
+        with self._storing:
+            self._memory.close()
+
+    def before_fork(self) -> None:
+        self.follower.before_fork()
+        self._context.before_fork()
+        self._storing.acquire()
+        self._memory.close()  # SQLite forbids carrying a connection into a child; it reopens on use
+
+    def after_fork(self, *, child: bool) -> None:
+        self._storing.release()
+        if child:
+            self._begin()
+        self._context.after_fork(child=child)
+        self.follower.after_fork(child=child)
+
+    def _begin(self) -> None:
+        """All that belongs to one process."""
+        self._model = catalog.open_model(self._spec, self._env) if self._spec else None
+        self._storing = threading.Lock()
+        self._pool = ThreadPoolExecutor(self._spec.concurrency if self._spec else 1, "evolve-decide")
+
+    def _edition(self, version: Version) -> Edition:
+        capabilities = self._model.capabilities if self._model else Capabilities()
+        return Edition(version, Renderer(version.genome, version.label.form, capabilities))
+
+    def _prepare(self, version: Version) -> Edition:
+        edition = self._edition(version)
+        if self._spec and self._spec.model != version.label.model:
+            log.warning(
+                "Version %d of %s evolved on %s, and will be sent to %s.",
+                *(version.number, self.name, version.label.model, self._spec.model),
+            )
+        if version.genome.context:
+            self._context.start()
+        return edition
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise RunError(f"The forge for {self.name} is closed: make another.")
+
+
+_wire_format = lru_cache(32)(deployment.wire_format)
+
+
+def _tags(tags: Mapping[str, object] | None) -> dict[str, str]:
+    if tags is not None and not isinstance(tags, Mapping):
+        raise InputError(
+            '`tags` scopes memory, as in `tags={"user": "17"}`. An input of that name goes in a mapping: '
+            '`render({"tags": ...})`.'
+        )
+    return {str(name): str(value) for name, value in (tags or {}).items() if value is not None}

@@ -1,0 +1,35 @@
+"""A request as the arguments of the provider's own SDK."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+from evolve.models.protocol import Model, Request
+from evolve.models.providers.formats import Json
+from evolve.models.providers.hosted import HostedModel
+
+_TURNS = ("messages", "contents", "input")
+
+
+def arguments(model: Model | None, request: Request, settings: Mapping[str, Any]) -> tuple[list[Json], Json]:
+    """The messages, and all other keywords. They come from the body that replay sends, so none can drift."""
+    keywords = deepcopy(dict(settings))
+    if not isinstance(model, HostedModel):
+        return [{"role": message.role, "content": message.text} for message in request.messages], keywords
+    body, own = model.body(request), model.settings(request)
+    messages = body.pop(next(name for name in _TURNS if name in body))
+    if "config" in own:  # Google's SDK takes everything but the model and the turns under this one keyword.
+        del body["generationConfig"]
+        keywords["config"] = keywords.get("config", {}) | body
+    else:
+        covered = own.keys() | own.get("extra_body", {}).keys()
+        keywords |= {name: value for name, value in body.items() if name not in covered}
+    return [_plain(message) for message in messages], keywords
+
+
+def _plain(message: Json) -> Json:
+    """Content stays in blocks only where it carries a cache mark."""
+    content = message.get("content")
+    if isinstance(content, list) and len(content) == 1 and content[0].keys() == {"type", "text"}:
+        return message | {"content": content[0]["text"]}
+    return message

@@ -1,0 +1,3 @@
+from tests.forge.support import desk, opened
+
+__all__ = ["desk", "opened"]
