@@ -1,0 +1,31 @@
+from typing import Annotated
+
+import typer
+
+from evolve.cli.output import say
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="Any address but loopback needs EVOLVE_API_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    max_usd: Annotated[float, typer.Option(help="The most that `decide` may spend in a UTC day.")] = 1.0,
+    refresh: Annotated[float, typer.Option(help="Seconds within which an outside promotion shows.")] = 5.0,
+    timeout: Annotated[float, typer.Option(help="Seconds that `decide` waits for the model.")] = 30.0,
+    source_timeout: Annotated[float, typer.Option(help="Seconds after which a source is left out.")] = 1.0,
+) -> None:
+    """Serve champions, decisions and the registry over HTTP."""
+    import logging
+
+    from evolve.forge.deployment import locate
+    from evolve.forge.runtime import Options
+    from evolve.server import app
+
+    def ready(address: str) -> None:
+        log = logging.getLogger("evolve")
+        log.addHandler(logging.StreamHandler())
+        log.setLevel(logging.INFO)
+        say(f"Serving at {address}, with docs at {address}/docs")
+        say(f"`decide` may spend ${max_usd:g} a day (UTC). Ctrl-C stops the server.")
+
+    options = Options(refresh=refresh, timeout=timeout, source_timeout=source_timeout)
+    app.serve(locate(None), host, port, max_usd=max_usd, options=options, ready=ready)

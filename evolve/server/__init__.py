@@ -1,0 +1,1 @@
+"""`evolve serve`: the registry and PromptForge over HTTP."""

@@ -1,0 +1,126 @@
+"""The application, and running it."""
+
+import math
+import socket
+import sqlite3
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from evolve.errors import InputError, RunError
+from evolve.forge.runtime import Options
+from evolve.server import schemas
+from evolve.server.cap import MAX_USD
+from evolve.server.desk import Desk
+from evolve.server.guard import OPEN_PATHS, TOKEN, Guard, Refusal, check_exposure
+from evolve.server.routes import decision_routes, problems, registry_routes
+from evolve.workspace.folder import Workspace
+
+_EXPECTED = (
+    Refusal,
+    HTTPException,
+    RequestValidationError,
+    InputError,
+    RunError,
+    OSError,
+    sqlite3.OperationalError,
+)
+
+
+def create_app(workspace: Workspace, *, max_usd: float, options: Options) -> FastAPI:
+    if not (math.isfinite(max_usd) and 0 <= max_usd <= MAX_USD):
+        raise InputError(f"--max-usd takes dollars for each day, from 0 to {MAX_USD:,}.")
+    desk, token = Desk(workspace, options, max_usd), workspace.env.get(TOKEN)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        desk.close()
+
+    app = FastAPI(
+        title="evolve",
+        version="1",
+        summary="Champions, their history, and the decisions made with them.",
+        lifespan=lifespan,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        redirect_slashes=False,
+        responses=problems(403),
+        exception_handlers=dict.fromkeys((*_EXPECTED, Exception), _explain),
+    )
+    app.add_middleware(Guard, token=token)
+    for routes in (registry_routes, decision_routes):
+        app.include_router(
+            routes(desk), prefix="/v1", responses=problems(400, 401, 404, 408, 409, 413, 415, 422, 503)
+        )
+
+    @app.get("/health")
+    async def health() -> schemas.Health:
+        troubled = any(follower.trouble for follower in desk.followers())
+        return schemas.Health(status="degraded" if troubled else "ok")
+
+    if token:
+        _describe_token(app)
+    return app
+
+
+def serve(
+    workspace: Workspace,
+    host: str,
+    port: int,
+    *,
+    max_usd: float,
+    options: Options,
+    ready: Callable[[str], None],
+) -> None:
+    """Until interrupted. `ready` gets the address once it takes connections."""
+    check_exposure(host, workspace.env.get(TOKEN))
+    app = create_app(workspace, max_usd=max_usd, options=options)
+    six = ":" in host
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if six else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port} ({error.strerror}): choose another --host or --port."
+        ) from None
+    with listener:
+        # asyncio would not set this for a socket made here, and each reply would wait 40 ms on Nagle.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        ready(f"http://{f'[{host}]' if six else host}:{listener.getsockname()[1]}")
+        config = uvicorn.Config(app, log_level="warning", access_log=False, server_header=False, ws="none")
+        uvicorn.Server(config).run([listener])
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    """Every error is `{"error": one line}`."""
+    match error:
+        case Refusal():
+            return error.response
+        case HTTPException():
+            return JSONResponse({"error": f"{error.detail}."}, error.status_code, error.headers)
+        case RequestValidationError():
+            problem = error.errors()[0]
+            status, message = 422, f"`{'.'.join(map(str, problem['loc']))[:200]}`: {problem['msg']}."
+        case InputError():
+            status, message = 422, str(error)
+        case RunError() | OSError() | sqlite3.OperationalError():
+            status, message = 503, str(error)
+        case _:
+            status, message = 500, "The server failed. Its log has the cause."
+    return JSONResponse({"error": message}, status)
+
+
+def _describe_token(app: FastAPI) -> None:
+    """The guard does the checking. This gives the docs page its Authorize button."""
+    schema = app.openapi()
+    schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    for path, operations in schema["paths"].items():
+        for operation in operations.values():
+            operation["security"] = [] if path in OPEN_PATHS else [{"token": []}]

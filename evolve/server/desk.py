@@ -1,0 +1,107 @@
+"""What the routes share: the champions in use, the registry and the spending cap."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from anyio import to_thread
+
+from evolve.errors import InputError
+from evolve.forge.follower import Follower
+from evolve.forge.runtime import Options, Runtime
+from evolve.server.cap import Cap
+from evolve.server.guard import Refusal
+from evolve.server.schemas import VersionBody
+from evolve.tracking.registry import Registry
+from evolve.tracking.store import Store
+from evolve.versions import Version
+from evolve.workspace.folder import Workspace
+
+Key = tuple[str, str]
+"""A module and a population."""
+
+
+class Page(NamedTuple):
+    body: bytes
+    etag: str
+
+
+T = TypeVar("T", Runtime, Follower[Page])
+
+
+@contextmanager
+def answering(status: int, *kinds: type[Exception]) -> Iterator[None]:
+    """An `InputError` is not always the caller's fault, so each route says what it means there."""
+    caught = kinds or (InputError,)
+    try:
+        yield
+    except caught as error:
+        raise Refusal(status, str(error)) from error
+
+
+class Desk:
+    def __init__(self, workspace: Workspace, options: Options, max_usd: float) -> None:
+        self.store = store = Store(workspace)
+        self.cap = Cap(workspace.runs / "spending.db", max_usd)
+        # Apart, since reading a champion needs neither the module's files nor its sources' indexes.
+        self.champions: Shelf[Follower[Page]] = Shelf(
+            self, lambda key: Follower(Registry(store, *key), _page, refresh=options.refresh, cache="served")
+        )
+        self.runtimes: Shelf[Runtime] = Shelf(self, lambda key: Runtime(workspace, *key, options))
+
+    def registry(self, key: Key) -> Registry:
+        """Names reach a lock file only once the registry has been seen to hold them."""
+        registry = Registry(self.store, *key)
+        if not registry.aliases():
+            raise Refusal(404, f"{registry.name} has no champion. GET /v1/modules lists those that have one.")
+        return registry
+
+    def followers(self) -> list[Follower[Any]]:
+        return [*self.champions.opened(), *(runtime.follower for runtime in self.runtimes.opened())]
+
+    def moved(self, key: Key) -> None:
+        """Whoever has just moved a champion must get the new one."""
+        for follower in self.followers():
+            if (follower.registry.module, follower.registry.population) == key:
+                follower.check()
+
+    def close(self) -> None:
+        for runtime in self.runtimes.opened():
+            runtime.close()
+        for follower in self.champions.opened():
+            follower.close()
+        self.cap.close()
+
+
+class Shelf(Generic[T]):
+    """Opens each on first use. A name that the registry lacks leaves nothing behind."""
+
+    def __init__(self, desk: Desk, opener: Callable[[Key], T]) -> None:
+        self._desk = desk
+        self._open: Callable[[Key], T] = opener
+        self._opened: dict[Key, T] = {}
+        # Shared out by name, so that their number is bounded and a slow opening delays few others.
+        self._locks = [threading.Lock() for _ in range(64)]
+
+    def opened(self) -> list[T]:
+        return list(self._opened.values())
+
+    def get(self, key: Key) -> T:
+        if key not in self._opened:
+            with self._locks[hash(key) % len(self._locks)]:
+                try:
+                    self._opened[key] = self._opened.get(key) or self._open(key)
+                except InputError as error:
+                    self._desk.registry(key)
+                    raise Refusal(409, str(error)) from error
+        return self._opened[key]
+
+    async def soon(self, key: Key) -> T:
+        return self._opened.get(key) or await to_thread.run_sync(self.get, key)
+
+
+def _page(version: Version) -> Page:
+    body = VersionBody.of(version).model_dump_json().encode()
+    return Page(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"')

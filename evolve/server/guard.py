@@ -1,0 +1,142 @@
+"""What every request must pass before a route sees it: who sent it, from which page, and how much."""
+
+import asyncio
+import hmac
+import ipaddress
+import re
+
+from pydantic_core import from_json
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from evolve.errors import InputError
+
+TOKEN = "EVOLVE_API_TOKEN"
+MAX_BODY = 2_000_000
+MAX_DEPTH = 16
+BODY_SECONDS = 30
+OPEN_PATHS = ("/health", "/docs", "/openapi.json")
+"""These need no token, and say nothing about the workspace."""
+
+_HOST = re.compile(r"(?:\[([0-9a-fA-F:]+)\]|([^:\[\]]+))(?::[0-9]{1,5})?")
+_ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY")]
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.response = JSONResponse({"error": message}, status, headers)
+
+
+def is_loopback(host: str) -> bool:
+    """By the name alone. What DNS says about a name is up to that name's owner."""
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def check_exposure(host: str, token: str | None) -> None:
+    making = f"set {TOKEN}, in the environment or in .env, to the output of `openssl rand -hex 32`"
+    if token is None and not is_loopback(host):
+        raise InputError(f"Serving on {host or 'every address'} needs a token: {making}.")
+    if token is not None and not re.fullmatch(r"[!-~]{16,}", token):
+        raise InputError(f"The token must have at least 16 ASCII characters and no space: {making}.")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_ALWAYS]
+            await send(message)
+
+        headers = Headers(scope=scope)
+        try:
+            self._admit(scope["path"], headers)
+            if scope["method"] not in ("GET", "HEAD"):
+                _same_origin(headers)
+                receive = _again(await _body(headers, receive), receive)
+        except Refusal as refusal:
+            return await refusal.response(scope, receive, marked)
+        await self._app(scope, receive, marked)
+
+    def _admit(self, path: str, headers: Headers) -> None:
+        if self._token is None:
+            # A page whose own name was rebound to 127.0.0.1 is same-origin, and only `Host` gives it away.
+            host = _HOST.fullmatch(headers.get("host", ""))
+            if not host or not is_loopback(host[1] or host[2]):
+                raise Refusal(403, f"Address this server as localhost or 127.0.0.1, or give it {TOKEN}.")
+        elif path not in OPEN_PATHS:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            right = hmac.compare_digest(given.strip().encode("latin-1"), self._token.encode())
+            if scheme.lower() != "bearer" or not right:
+                message = "Send the server's token, as `Authorization: Bearer TOKEN`."
+                raise Refusal(401, message, {"www-authenticate": "Bearer"})
+
+
+def _same_origin(headers: Headers) -> None:
+    """Browsers set both headers, and no script can. Other clients send neither."""
+    origin = headers.get("origin")
+    foreign = origin is not None and origin.partition("://")[2].lower() != headers.get("host", "").lower()
+    if foreign or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+        raise Refusal(403, "A page from another origin cannot use this server. Call it from your backend.")
+
+
+async def _body(headers: Headers, receive: Receive) -> bytes:
+    too_large = Refusal(413, f"A body may have {MAX_BODY:,} bytes. Send less.")
+    declared, kind = headers.get("content-length", ""), headers.get("content-type")
+    if declared.isdecimal() and (len(declared) > 18 or int(declared) > MAX_BODY):
+        raise too_large
+    body, more = bytearray(), True
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            while more:
+                message = await receive()
+                if message["type"] == "http.disconnect":
+                    raise Refusal(400, "The connection closed before the body ended.")
+                body += message.get("body", b"")
+                more = message.get("more_body", False)
+                if len(body) > MAX_BODY:  # a chunked body declares no length
+                    raise too_large
+    except TimeoutError:
+        raise Refusal(408, f"The body did not arrive within {BODY_SECONDS} s.") from None
+    # A form cannot send JSON's type, even from a browser too old to name its origin.
+    if (body or kind) and (kind or "").partition(";")[0].strip().lower() != "application/json":
+        raise Refusal(415, "Send JSON, with `Content-Type: application/json`.")
+    if body:
+        _check_json(bytes(body))
+    return bytes(body)
+
+
+def _check_json(body: bytes) -> None:
+    """Stricter than the parser that follows: no NaN, no half of a surrogate pair, no deep nesting."""
+    try:
+        level = [from_json(body, allow_inf_nan=False)]
+    except ValueError as error:
+        raise Refusal(400, f"The body is not acceptable JSON: {error}.") from None
+    for _ in range(MAX_DEPTH):
+        members = (
+            item.values() if isinstance(item, dict) else item
+            for item in level
+            if isinstance(item, dict | list)
+        )
+        level = [inner for group in members for inner in group if isinstance(inner, dict | list)]
+    if level:
+        raise Refusal(400, f"JSON may be nested {MAX_DEPTH} deep. Flatten it.")
+
+
+def _again(body: bytes, receive: Receive) -> Receive:
+    waiting: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return replay

@@ -1,0 +1,128 @@
+"""The routes. Those that may block are plain functions, which FastAPI runs in threads."""
+
+from typing import Annotated, Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Header, Path, Response
+
+from evolve.errors import InputError, RunError
+from evolve.forge.results import Decision, Draft
+from evolve.server import schemas
+from evolve.server.cap import OverCap
+from evolve.server.desk import Desk, answering
+from evolve.server.guard import Refusal
+from evolve.tracking.registry import CHALLENGER, CHAMPION, Registry, entries
+
+MAX_DECIDING = 64
+Name = Annotated[str, Path(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+_ONE = "/modules/{module}/{population}"
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": schemas.Problem} for status in statuses}
+
+
+def registry_routes(desk: Desk) -> APIRouter:
+    router = APIRouter(tags=["registry"])
+
+    @router.get(
+        f"{_ONE}/champion", response_model=schemas.VersionBody, responses={304: {"description": "Unchanged"}}
+    )
+    async def champion(
+        module: Name, population: Name, if_none_match: Annotated[str, Header()] = ""
+    ) -> Response:
+        """The champion, from memory. Send its `ETag` as `If-None-Match` to get 304 while it stands."""
+        body, etag = (await desk.champions.soon((module, population))).current
+        headers = {"etag": etag, "cache-control": "no-cache"}
+        if {etag, "*"} & {tag.strip().removeprefix("W/") for tag in if_none_match.split(",")}:
+            return Response(None, 304, headers)
+        return Response(body, 200, headers, "application/json")
+
+    @router.get("/modules")
+    def modules() -> list[schemas.Listing]:
+        """Each module and population that the registry holds."""
+        found = {key: Registry(desk.store, *key).aliases() for key in entries(desk.store)}
+        return [
+            schemas.Listing(
+                module=module, population=population, champion=at.get(CHAMPION), challenger=at.get(CHALLENGER)
+            )
+            for (module, population), at in found.items()
+        ]
+
+    @router.get(f"{_ONE}/versions/{{number}}")
+    def version(
+        module: Name, population: Name, number: Annotated[int, Path(ge=1, le=schemas.LAST_VERSION)]
+    ) -> schemas.VersionBody:
+        with answering(404):
+            return schemas.VersionBody.of(desk.registry((module, population)).version(number))
+
+    @router.get(f"{_ONE}/history")
+    def history(module: Name, population: Name) -> schemas.History:
+        registry = desk.registry((module, population))
+        with answering(409):
+            at, versions = registry.aliases(), [version.summary() for version in registry.versions()]
+        return schemas.History(champion=at.get(CHAMPION), challenger=at.get(CHALLENGER), versions=versions)
+
+    @router.post(f"{_ONE}/promote")
+    def promote(module: Name, population: Name, body: schemas.Promotion | None = None) -> schemas.VersionBody:
+        """Make a version the champion, by default the challenger. It is recorded as a person's decision."""
+        with answering(404):
+            chosen = desk.registry((module, population)).promote(body.version if body else CHALLENGER)
+        desk.moved((module, population))
+        return schemas.VersionBody.of(chosen)
+
+    @router.post(f"{_ONE}/rollback")
+    def rollback(module: Name, population: Name) -> schemas.VersionBody:
+        """Return to the champion that this one replaced. Doing so again goes further back."""
+        with answering(409):
+            chosen = desk.registry((module, population)).rollback()
+        desk.moved((module, population))
+        return schemas.VersionBody.of(chosen)
+
+    return router
+
+
+def decision_routes(desk: Desk) -> APIRouter:
+    router = APIRouter(tags=["decisions"])
+    # Threads of their own, so that a slow model cannot hold up a rollback.
+    deciding = CapacityLimiter(MAX_DECIDING)
+
+    @router.post(f"{_ONE}/render")
+    def render(module: Name, population: Name, body: schemas.Question) -> schemas.PromptBody:
+        """The champion's messages and settings, for your own client."""
+        prompt = desk.runtimes.get((module, population)).render(body.inputs, body.tags)
+        shown = {name: value for name, value in vars(prompt).items() if not name.startswith("_")}
+        return schemas.PromptBody(**shown, receipt=schemas.Receipt(**vars(prompt._draft)))
+
+    @router.post(f"{_ONE}/decide", responses=problems(402, 429, 502))
+    async def decide(module: Name, population: Name, body: schemas.Question) -> schemas.DecisionBody:
+        """Ask the population's model, within the day's spending cap, and store the decision."""
+        runtime = await desk.runtimes.soon((module, population))
+
+        def ask() -> Decision:
+            prompt = runtime.render(body.inputs, body.tags)
+            with answering(502, InputError, RunError), answering(402, OverCap):
+                reply = runtime.ask(prompt, desk.cap.meter)
+            return runtime.store(prompt._draft, prompt._edition, reply)
+
+        if not deciding.available_tokens:
+            raise Refusal(429, f"{MAX_DECIDING} decisions are under way. Try again.", {"retry-after": "1"})
+        return schemas.DecisionBody(**vars(await to_thread.run_sync(ask, limiter=deciding)))
+
+    @router.post(f"{_ONE}/decisions")
+    def record_decision(module: Name, population: Name, body: schemas.Report) -> schemas.DecisionBody:
+        """Store what your own client got for a rendered prompt. Sending it again stores nothing more."""
+        runtime = desk.runtimes.get((module, population))
+        with answering(404):
+            edition = runtime.edition(body.receipt.version)
+        return schemas.DecisionBody(**vars(runtime.record(Draft(**dict(body.receipt)), edition, body.reply)))
+
+    @router.post(f"{_ONE}/outcomes", status_code=204)
+    def record_outcome(module: Name, population: Name, body: schemas.Outcome) -> None:
+        """Say what the right answer was. Sending another corrects it."""
+        runtime = desk.runtimes.get((module, population))
+        if not runtime.knows(body.decision_id):
+            raise Refusal(404, f"{module} has no decision with that id. Use the one that `decide` gave.")
+        runtime.record_outcome(body.decision_id, body.outcome, body.known_at)
+
+    return router

@@ -1,0 +1,118 @@
+"""The API's requests and responses."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictInt
+
+from evolve.versions import Version
+from fitness.parameters import Value
+
+LAST_VERSION = 999_999_999
+Number = Annotated[StrictInt, Field(ge=1, le=LAST_VERSION)]
+Time = Annotated[
+    AwareDatetime, Field(gt=datetime(1700, 1, 1, tzinfo=UTC), lt=datetime(2200, 1, 1, tzinfo=UTC))
+]
+Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Problem(Body):
+    error: str
+
+
+class Health(Body):
+    status: Literal["ok", "degraded"]
+    """Degraded: some champion cannot be refreshed, and its last good version is served."""
+
+
+class Listing(Body):
+    module: str
+    population: str
+    champion: int | None
+    challenger: int | None
+
+
+class VersionBody(Body):
+    version: int
+    standing: str
+    created: datetime
+    model: str
+    run_id: str
+    evidence: dict[str, Any] | None
+    genome: dict[str, Any]
+    form: dict[str, Any]
+    """The inputs' names, the answer's format and the constants."""
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, version: Version) -> Self:
+        summary = {name: value for name, value in version.summary().items() if name != "moves"}
+        label = version.label
+        return cls(
+            **summary, genome=version.genome.to_dict(), form=label.form.model_dump(), settings=label.settings
+        )
+
+
+class History(Body):
+    champion: int | None
+    challenger: int | None
+    versions: list[dict[str, Any]]
+    """Oldest first, each with its evidence and with the times that it became the champion."""
+
+
+class Question(Body):
+    inputs: dict[str, Value | list[dict[str, Value | None]] | None] = Field(
+        examples=[{"text": "My card has not arrived"}]
+    )
+    """The module's inputs by name. For trading, `bars`: an object for each closed bar."""
+    tags: dict[str, str] = {}
+
+
+class Receipt(Body):
+    """What `render` knew. Hand it back unchanged, to record the reply."""
+
+    id: Id
+    version: Number
+    time: Time
+    inputs: dict[str, str]
+    context: dict[str, str]
+    left_out: dict[str, str]
+    tags: dict[str, str]
+
+
+class PromptBody(Body):
+    messages: list[dict[str, Any]]
+    settings: dict[str, Any]
+    version: int
+    params: dict[str, Value]
+    left_out: dict[str, str]
+    receipt: Receipt
+
+
+class Report(Body):
+    receipt: Receipt
+    reply: str
+
+
+class DecisionBody(Body):
+    id: str
+    answer: str | dict[str, Any] | None
+    confidence: float | None
+    text: str
+    version: int
+    params: dict[str, Value]
+    left_out: dict[str, str]
+
+
+class Outcome(Body):
+    decision_id: str = Field(min_length=1, max_length=200)
+    outcome: Value | dict[str, Value]
+    known_at: Time | None = None
+
+
+class Promotion(Body):
+    version: Number | Literal["challenger"] = "challenger"
