@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from evolve.errors import InputError
@@ -12,6 +11,8 @@ from evolve.search.shape import Shape
 from evolve.workspace.population import Limits
 
 MOST_CALLS = 10_000_000
+_HEADROOM = 2
+"""On the least dollars. Their estimate is rough, and a first generation that they cut short is all waste."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,27 @@ class Purse:
         """The cases that a third of the calls can put to both champion and challenger."""
         return (self.calls if calls is None else calls) // (6 * self.calls_per_case)
 
+    def covers(self, calls: int) -> bool:
+        """Whether a run that needs at least this many calls can count on them."""
+        return self.limits.calls >= calls and not self._lacks(self._usd_for(calls))
+
     def refusal(self, calls: int, purpose: str) -> InputError:
+        # Whatever the purpose, the number must also leave a search its first generation.
+        calls = bisect_left(range(MOST_CALLS), True, calls, key=self._searches)
         flags = [f"--max-calls {calls}"] if self.limits.calls < calls else []
-        usd = math.ceil(100 * (calls * self.usd_per_call + self.largest_hold) + 1e-6) / 100
-        if self.limits.usd is not None and self.usd_per_call and self.limits.usd < usd:
-            flags.append(f"--max-usd {usd:.2f}")
+        if self._lacks(usd := self._usd_for(calls)):
+            flags.append(f"--max-usd {math.ceil(100 * usd + 1e-6) / 100:.2f}")
         return InputError(f"The budget is too small for {purpose}: {' '.join(flags)} would do.")
+
+    def _searches(self, calls: int) -> bool:
+        left = calls - calls // 3
+        return Shape.of(left, MOST_CALLS, calls_per_case=self.calls_per_case, batch=self.batch).fits(left)
+
+    def _usd_for(self, calls: int) -> float:
+        return _HEADROOM * calls * self.usd_per_call + self.largest_hold
+
+    def _lacks(self, usd: float) -> bool:
+        return self.limits.usd is not None and self.usd_per_call > 0 and self.limits.usd < usd
 
 
 @dataclass(frozen=True)
@@ -73,10 +89,8 @@ def plan(purse: Purse, splits: Splits, alpha: float) -> Plan:
         testable = made.gate_room >= min(fewest_cases(alpha), len(splits.holdout))
         return testable and made.shape.fits(calls - made.gate_calls)
 
-    if not fits(purse.calls):
-        raise purse.refusal(least(fits, purse.calls), "one generation and the gate")
-    return Plan.of(purse, splits, purse.calls)
-
-
-def least(enough: Callable[[int], bool], above: int) -> int:
-    return bisect_left(range(MOST_CALLS), True, above, key=enough)
+    least = bisect_left(range(MOST_CALLS), True, 1, key=fits)
+    if not purse.covers(least):
+        raise purse.refusal(least, "one generation and the gate")
+    # Rounding in a shape can make a slightly larger budget fit worse.
+    return Plan.of(purse, splits, purse.calls if fits(purse.calls) else least)

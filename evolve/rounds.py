@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, time, timedelta
+from datetime import datetime, timedelta
 
 from evolve.errors import InputError
 from evolve.gate.leaderboard import Standing, leaderboard
@@ -64,13 +65,17 @@ def standings(endings: Sequence[Ending]) -> list[Standing]:
     return leaderboard(endings[0].fitness, records, unpriced)
 
 
-def deadline(until: str) -> float:
-    """The next time that the local clock shows `until`, such as 06:30; or else an ISO date and time."""
-    now = datetime.now()
+def deadline(until: str, now: datetime | None = None) -> float:
+    """The next time that the local clock shows `until`, such as 06:30 or 6am; or else an ISO date and time."""
+    now = now or datetime.now()
+    for spelling in ("%H:%M", "%H:%M:%S", "%H.%M", "%I:%M%p", "%I%p"):
+        with suppress(ValueError):
+            moment = datetime.combine(now.date(), datetime.strptime(until.replace(" ", ""), spelling).time())
+            return (moment if moment > now else moment + timedelta(days=1)).timestamp()
     try:
-        if len(until) > len("06:30:00"):
-            return datetime.fromisoformat(until).timestamp()
-        moment = datetime.combine(now.date(), time.fromisoformat(until.zfill(5)))
-    except ValueError:
+        seconds = datetime.fromisoformat(until).timestamp()
+    except (ValueError, OverflowError):
         raise InputError(f"--until {until!r} is not a time: write it as 06:30.") from None
-    return (moment if moment > now else moment + timedelta(days=1)).timestamp()
+    if seconds <= now.timestamp():
+        raise InputError(f"--until {until} has passed: give a later time.")
+    return seconds

@@ -136,7 +136,7 @@ def _corrections(cases: Sequence[Case], stored: Assignments, addition: int) -> d
         return found
 
     gone = runs(list(stored.cases), present)
-    inherited = {}
+    inherited: dict[str, tuple[int, int]] = {}
     for anchor, fresh in runs([case.id for case in cases], stored.cases).items():
         replaced = gone.get(anchor, [])
         places = [stored.cases[old] for old in replaced]
