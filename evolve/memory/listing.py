@@ -64,7 +64,8 @@ def _chosen(
     workspace: Workspace, memory: Memory, module: str, tags: Mapping[str, str], population: str | None
 ) -> list[Entry]:
     """Memory outlives a module's folder, and is then shown as it was recorded."""
-    present = module in workspace.modules() and workspace.module(module).data.exists()
+    files = workspace.module(module) if module in workspace.modules() else None
+    present = files and not files.is_program and files.data.exists()
     entries = Settled.of(workspace, module).entries if present else memory.entries(module)
     wanted = tuple(value.strip() for value in tags.values())
     return [

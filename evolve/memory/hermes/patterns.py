@@ -5,21 +5,25 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import fmean
 
-from scipy.stats import fisher_exact
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import hypergeom
 
 from evolve.memory.cases import text_key
 from evolve.memory.entry import Entry, same
 from evolve.memory.hermes.finding import RISK, Finding
 from evolve.memory.settled import Settled, wrong
 from evolve.sources.general import brief, one_line
+from fitness.answers import Answer
 
 _FEWEST_SHARED, _NAMED = 8, 3
-Rates = dict[str, dict[str, list[bool]]]
+Marks = dict[str, list[bool]]
+Rates = dict[str, Marks]
 """By kind of place (a day, a tag, an input), and by place, whether each settled decision was wrong."""
 
 
 def failing_together(modules: Sequence[Settled]) -> list[Finding]:
-    """Fisher's exact test on the places that two modules share, with Bonferroni's correction."""
+    """A stratified exact test on the places that two modules share, with Bonferroni's correction."""
     rates = {module.name: _rates(module.entries) for module in modules}
     shared = [
         (one, other, kind, places)
@@ -30,12 +34,12 @@ def failing_together(modules: Sequence[Settled]) -> list[Finding]:
     findings = []
     for one, other, kind, places in shared:
         a, b = (_bad(rates[name][kind], places) for name in (one, other))
-        table = [[len(a & b), len(a - b)], [len(b - a), len(places) - len(a | b)]]
-        p_value = min(float(fisher_exact(table, alternative="greater").pvalue) * len(shared), 1.0)
+        chances = _overlap(a, b, places, rates[one][kind], rates[other][kind])
+        p_value = min(float(chances[len(a & b) :].sum()) * len(shared), 1.0)
         if p_value <= RISK:
             misses = {place: sum(rates[one][kind][place] + rates[other][kind][place]) for place in a & b}
             worst = sorted(misses, key=lambda place: (-misses[place], place))[:_NAMED]
-            expected = len(a) * len(b) / len(places)
+            expected = chances @ np.arange(len(chances))
             text = (
                 f"{one} and {other} fail together by {one_line(kind)}: both did worse than usual on "
                 f"{len(a & b):,} of the {len(places):,} that they share, where chance gives {expected:.1f} "
@@ -55,7 +59,7 @@ def failing_together(modules: Sequence[Settled]) -> list[Finding]:
 def disagreements(module: Settled) -> Iterator[Finding]:
     """On the cases that both populations decided: the same inputs or, for votes, the same time."""
     last: dict[str, dict[object, Entry]] = defaultdict(dict)
-    outcomes = {}
+    outcomes: dict[object, Answer] = {}
     for entry in module.entries:
         key = entry.time if module.archive.timeline else text_key(entry.inputs)
         last[entry.population][key] = entry
@@ -97,17 +101,25 @@ def _rates(entries: Sequence[Entry]) -> Rates:
     return rates
 
 
-def _bad(marks: dict[str, list[bool]], places: Sequence[str]) -> set[str]:
-    """The places with more misses than the module's usual share, against places of their own size.
+def _bad(marks: Marks, places: Sequence[str]) -> set[str]:
+    """The places with more than the module's usual share of misses."""
+    usual = fmean(fmean(marks[place]) for place in places)
+    return {place for place in places if fmean(marks[place]) > usual + 1e-12}
 
-    A busy place is far likelier to hold some miss than a quiet one, in every module. Ranking places only
-    among those about as busy keeps that from passing for a common cause.
+
+def _overlap(
+    a: set[str], b: set[str], places: Sequence[str], one: Marks, other: Marks
+) -> NDArray[np.float64]:
+    """The chance of each size of overlap, were the two sets unrelated.
+
+    A busy place is likelier to hold some miss than a quiet one, in every module. So that this does not pass
+    for a common cause, a place is only compared with those about as busy.
     """
-    by_size = defaultdict(list)
+    alike = defaultdict(set)
     for place in places:
-        by_size[len(marks[place]).bit_length()].append(place)
-    bad = set()
-    for alike in by_size.values():
-        usual = fmean(fmean(marks[place]) for place in alike)
-        bad |= {place for place in alike if fmean(marks[place]) > usual + 1e-12}
-    return bad
+        alike[len(one[place]).bit_length(), len(other[place]).bit_length()].add(place)
+    chances = np.ones(1)
+    for group in alike.values():
+        sizes = len(a & group), len(b & group)
+        chances = np.convolve(chances, hypergeom.pmf(np.arange(min(sizes) + 1), len(group), *sizes))
+    return chances

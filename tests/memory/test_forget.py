@@ -1,0 +1,47 @@
+"""Forgetting a user."""
+
+from evolve import data
+from evolve.memory.quotes import Quotes
+from evolve.tracking.registry import Registry
+from evolve.tracking.store import Store
+from tests import support
+from tests.memory.helpers import entry, remember, stored
+
+
+def test_a_quotation_is_found_however_it_was_cut_or_spelled():
+    long = " ".join(f"word{n}" for n in range(60))
+    quotes = Quotes(["My card 4111 was stolen", long, "help"])
+    assert quotes("Similar:\nmy  CARD 4111 was stolen! -> fraud")
+    assert quotes(f"{long[:157]}... -> other")
+    assert quotes.in_document('{"text": "first\\nMy card 4111 was stolen"}')
+    assert quotes("help -> login")
+    assert not quotes("Help me: my card 4111 was found")
+
+
+def test_a_user_is_erased_or_named_in_every_file(make_workspace, model, evolve):
+    def theirs(row):
+        return row | {"text": f"{row['text']} of Zebulon", "user": "42"}
+
+    rows = [theirs(row) if n % 8 < 4 else row | {"user": "7"} for n, row in enumerate(support.rows(320))]
+    workspace = make_workspace(rows, calls=500, inputs=("text",), label="label")
+    own = theirs(support.rows(1, 900)[0])["text"]
+    remember(
+        workspace,
+        entry("theirs", own, outcome="billing", tags={"user": "42"}),
+        entry(
+            "kept", "hello", tags={"user": "420"}, context={"similar_cases": f"{own} -> billing\nhi -> login"}
+        ),
+    )
+    assert evolve("run --population test --seed 1 --json").json["promoted"]
+    done = evolve("memory forget --tag user=42 --json").json
+
+    assert (done["decisions"], done["rows"], done["contexts"]) == (1, 160, 1)
+    assert [(e.id, e.context) for e in stored(workspace)] == [("kept", {"similar_cases": "hi -> login"})]
+    assert len(data.load(workspace, workspace.module("tickets")).cases) == 160
+    assert "Zebulon" in Registry(Store(workspace), "tickets", "test").champion().genome.json
+    assert done["versions"] == ["tickets.test version 2 (champion)"]
+    files = (path for path in workspace.root.rglob("*") if path.is_file() and b"Zebulon" in path.read_bytes())
+    left = {path.relative_to(workspace.root).as_posix() for path in files}
+    assert left == {"rows.csv", "mlruns/mlflow.db", *done["files"]}
+    assert evolve("memory forget --tag user=42").out == "No decision or row has these tags.\n"
+    assert evolve("memory forget").status == 2

@@ -1,0 +1,90 @@
+"""Hermes finds what was planted, and nothing else."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from evolve.gate.verdict import Comparison, Verdict
+from evolve.genome import Genome
+from evolve.memory.hermes.patterns import failing_together
+from evolve.render import Form
+from evolve.tracking.registry import Registry
+from evolve.tracking.store import Store
+from evolve.versions import Label
+from fitness.answers import AnswerFormat
+from tests import support
+from tests.memory.helpers import entry, remember
+
+
+def module(name, rng, bad_days=(), days=120):
+    """Every other day is twenty times as busy, in all modules alike."""
+    entries = [
+        entry(n, f"{name} {day} {n}", "login" if wrong else "billing", "billing", hour=24 * day)
+        for day in range(days)
+        for n in range(20 if day % 2 else 1)
+        for wrong in [rng.random() < (0.8 if day in bad_days else 0.05)]
+    ]
+    return SimpleNamespace(name=name, entries=entries)
+
+
+def test_modules_fail_together_on_planted_days_and_not_for_being_busy_together():
+    rng, planted = random.Random(0), range(40, 70)
+    (found,) = failing_together([module("a", rng, planted), module("b", rng, planted), module("c", rng)])
+    assert (found.modules, found.figures["by"]) == (("a", "b"), "day")
+    assert all("2026-02-10" <= day <= "2026-03-11" for day in found.figures["worst"])
+    assert not any(failing_together([module(name, rng, days=300) for name in "ab"]) for _ in range(5))
+
+
+def crown(workspace, metric):
+    registry = Registry(Store(workspace), "tickets", "test")
+    holdout = Comparison(n=100, champion=0.5, challenger=0.9, p_value=0.001, low=0.3, high=0.5)
+    form = Form(inputs=("text",), answer=AnswerFormat(kind="label", choices=support.LABELS), max_tokens=9)
+    for origin, evidence in ("seed", None), ("search", Verdict(sentence="", holdout=holdout, metric=metric)):
+        label = Label(origin=origin, run_id="r", seed="s", form=form, model="m", evidence=evidence)
+        registry.crown(registry.register(Genome(), label), "gate")
+
+
+def live(count, wrong, start=0, **fields):
+    rows = enumerate(support.rows(count, start), start)
+    return [
+        entry(
+            f"{n}{fields}", row["text"], None if n - start < wrong else row["label"], row["label"], **fields
+        )
+        for n, row in rows
+    ]
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
+def test_a_champion_that_does_worse_live_gets_a_working_rollback(make_workspace, evolve, metric):
+    workspace = make_workspace(support.rows(40), metric=metric)
+    crown(workspace, metric)
+    remember(workspace, *live(40, 6, version=2), *live(200, 200, 500, version=1))
+    assert evolve("memory analyse --json").json["kind"] == "live"
+    remember(workspace, *live(40, 30, 100, version=2))
+    found = evolve("memory analyse --json").json
+    assert (found["kind"], found["figures"]["n"]) == ("worse_live", 80)
+    assert evolve(found["command"].removeprefix("evolve "), "--json").json["version"] == 1
+
+
+def test_an_answer_is_checked_against_what_it_cites(make_workspace, model, evolve):
+    workspace = make_workspace(support.rows(40), calls=5)
+    assert "no decision" in evolve("memory ask --population test", "Why?").err
+    remember(workspace, *live(30, 0), *live(20, 7, population="gpt"))
+    figures = evolve("memory analyse --json").json["figures"]
+    assert figures == {"shared": 20, "disagreements": 7, "settled": 7, "right": {"gpt": 0, "test": 7}}
+
+    model.reply = lambda messages: "They differ on 7 of 20 cases [F1], or 99 [F9]."
+    found = evolve("memory ask --population test --json", "Who disagrees on 000003?").json
+    assert (list(found["cited"]), found["calls"]) == (["F1"], 1)
+    assert ["F9" in found["warnings"][0], found["warnings"][1].endswith(": 99.")] == [True, True]
+    assert "ticket 000003" in model.requests[0].messages[-1].text
+    assert (
+        "[F1] In tickets, gpt and test"
+        in evolve("memory ask --population test", "Who disagrees on 000003?").out
+    )
+    assert len(model.requests) == 1
+
+    model.usd_per_token = 0.01
+    refused = evolve("memory ask --population test --max-usd 0.5", "And now?")
+    assert (refused.status, "--max-usd" in refused.err, len(model.requests)) == (2, True, 1)
