@@ -9,7 +9,7 @@ run: install
 	$(BIN)/evolve run --population local --module sky
 
 test: check
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest
 
 check: .venv/.dev
 	$(BIN)/ruff check .
