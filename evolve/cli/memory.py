@@ -141,7 +141,7 @@ def forget(module: AnyModule = None, tag: Tags = None, json: Json = False) -> No
     if json:
         return emit(asdict(done))
     if not done.decisions and not done.rows:
-        return say("No decision or row has these tags.")
+        return say("\n".join(["No decision or row has these tags.", *done.notes]))
     say(
         f"Erased {done.decisions:,} decisions, {done.rows:,} rows of modules' files, {done.requests:,} "
         f"journaled requests, {done.snapshots:,} interrupted runs, and quotations in the context of "

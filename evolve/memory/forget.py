@@ -19,7 +19,6 @@ from evolve.sources.embeddings import store_path
 from evolve.tracking.registry import Registry, entries
 from evolve.tracking.store import Store
 from evolve.workspace.folder import Workspace
-from evolve.workspace.module import Module
 
 _TEXT_FILES = (".json", ".jsonl", ".csv", ".txt", ".md", ".html")
 
@@ -51,15 +50,22 @@ def forget(workspace: Workspace, tags: Mapping[str, str], only: str | None = Non
         if only and only not in memory.modules():
             workspace.module(only)
         names = [only] if only else sorted({*workspace.modules(), *memory.modules()})
-        modules = [m for m in map(workspace.module, set(names) & set(workspace.modules())) if _has_rows(m)]
-        wanted, ids, texts = tuple(tags.values()), {}, []
+        wanted, ids, texts = tuple(tags.values()), {}, list[str]()
+        in_files: dict[str, list[str]] = {}
         for name in names:
             theirs = [entry for entry in memory.entries(name) if scope_of(entry.tags, list(tags)) == wanted]
             ids[name] = [entry.id for entry in theirs]
-            texts += [text for entry in theirs if _is_text(workspace, name) for text in entry.inputs.values()]
-        in_files = {module.name: rows.tagged(module, tags) for module in modules}
-        texts += [text for found in in_files.values() for row in found.values() for text in row.values()]
-        affected = [name for name in names if ids[name] or in_files.get(name)]
+            try:
+                module = workspace.module(name) if name in workspace.modules() else None
+                if module and module.settings.fitness == "trading":
+                    continue  # a market's view is nobody's words, and is the same for all who voted on it
+                if module and not module.is_program and (found := rows.tagged(module, tags)):
+                    in_files[name] = [text for row in found.values() for text in row.values()]
+                    done.rows += len(found)
+            except InputError as error:
+                done.notes.append(f"The file of {name} was not searched. {error}")
+            texts += [text for entry in theirs for text in entry.inputs.values()] + in_files.get(name, [])
+        affected = [name for name in names if ids[name] or name in in_files]
         quotes = Quotes(texts)
         if affected:
             done.versions = _versions(workspace, quotes, done)
@@ -70,21 +76,11 @@ def forget(workspace: Workspace, tags: Mapping[str, str], only: str | None = Non
         for name in affected:
             done.contexts += memory.erase(name, ids[name], quotes)
             done.decisions += len(ids[name])
-        for module in modules:
-            with workspace.lock(f"{module.name}.add"):
-                rows.remove(module, tags)
-            done.rows += len(in_files[module.name])
+        for name in in_files:
+            with workspace.lock(f"{name}.add"):
+                rows.remove(workspace.module(name), tags)
         memory.wipe()
     return done
-
-
-def _has_rows(module: Module) -> bool:
-    return module.data.suffix == ".csv" and module.data.exists()
-
-
-def _is_text(workspace: Workspace, name: str) -> bool:
-    """A market's view is nobody's words, and is the same for all who voted on it."""
-    return name not in workspace.modules() or workspace.module(name).settings.fitness != "trading"
 
 
 def _versions(workspace: Workspace, quotes: Quotes, done: Forgotten) -> list[str]:

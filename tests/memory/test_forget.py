@@ -2,8 +2,10 @@
 
 from evolve import data
 from evolve.memory.quotes import Quotes
+from evolve.opening import Shelf
 from evolve.tracking.registry import Registry
 from evolve.tracking.store import Store
+from evolve.workspace.population import Limits
 from tests import support
 from tests.memory.helpers import entry, remember, stored
 
@@ -45,3 +47,18 @@ def test_a_user_is_erased_or_named_in_every_file(make_workspace, model, evolve):
     assert left == {"rows.csv", "mlruns/mlflow.db", *done["files"]}
     assert evolve("memory forget --tag user=42").out == "No decision or row has these tags.\n"
     assert evolve("memory forget").status == 2
+
+
+def test_an_interrupted_run_loses_its_copy_and_a_running_one_is_waited_for(make_workspace, evolve):
+    workspace = make_workspace(support.rows(40))
+    remember(workspace, entry(1, "my name is Zebulon", outcome="login", tags={"user": "42"}))
+    module, shelf = workspace.module("tickets"), Shelf(workspace, "tickets", "test")
+    shelf.open(shelf.draft(module, "command", Limits(), 0, None), module, stored(workspace))
+    with workspace.lock("tickets.test.run"):
+        assert "is running" in evolve("memory forget --tag user=42").err
+    assert len(stored(workspace)) == 1
+
+    module.data.write_text("text,label\n")
+    done = evolve("memory forget --tag user=42 --json").json
+    assert (done["snapshots"], done["files"], shelf.unfinished(), stored(workspace)) == (1, [], None, [])
+    assert "was not searched" in done["notes"][0]

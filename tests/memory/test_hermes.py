@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from evolve import data
 from evolve.gate.verdict import Comparison, Verdict
 from evolve.genome import Genome
 from evolve.memory.hermes.patterns import failing_together
@@ -36,9 +37,9 @@ def test_modules_fail_together_on_planted_days_and_not_for_being_busy_together()
     assert not any(failing_together([module(name, rng, days=300) for name in "ab"]) for _ in range(5))
 
 
-def crown(workspace, metric):
-    registry = Registry(Store(workspace), "tickets", "test")
-    holdout = Comparison(n=100, champion=0.5, challenger=0.9, p_value=0.001, low=0.3, high=0.5)
+def crown(workspace, metric, name="tickets", score=0.9, n=100):
+    registry = Registry(Store(workspace), name, "test")
+    holdout = Comparison(n=n, champion=0.5, challenger=score, p_value=0.001, low=0.3, high=0.5)
     form = Form(inputs=("text",), answer=AnswerFormat(kind="label", choices=support.LABELS), max_tokens=9)
     for origin, evidence in ("seed", None), ("search", Verdict(sentence="", holdout=holdout, metric=metric)):
         label = Label(origin=origin, run_id="r", seed="s", form=form, model="m", evidence=evidence)
@@ -88,3 +89,16 @@ def test_an_answer_is_checked_against_what_it_cites(make_workspace, model, evolv
     model.usd_per_token = 0.01
     refused = evolve("memory ask --population test --max-usd 0.5", "And now?")
     assert (refused.status, "--max-usd" in refused.err, len(model.requests)) == (2, True, 1)
+
+
+def test_votes_are_scored_as_the_gate_scores_them(make_workspace, evolve):
+    workspace = make_workspace(support.rows(40))
+    evolve("init")
+    cases = data.closest(data.load(workspace, workspace.module("trading"))).cases[-300:]
+    crown(workspace, "sharpe", "trading", score=2.0, n=1000)
+    against = {"BUY": "SELL", "SELL": "BUY", "HOLD": "HOLD"}
+    votes = (entry(c.id, "", against[c.outcome], module="trading", time=c.time, version=2) for c in cases)
+    remember(workspace, *votes)
+    found = evolve("memory analyse --json").json
+    assert (found["kind"], found["figures"]["n"], found["figures"]["live"] < -5) == ("worse_live", 300, True)
+    assert evolve("memory show --json").json["outcomes"] == 300
