@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _HINTS = """
 # frozen = ["Legal"]  # sections of the prompt that never change
-# sources = []        # context for each case
+# sources = ["similar_cases", "last_decisions"]  # context; trading also has "regime" and "indicators"
 
 # [parameters]
 # max_demos = { low = 0, high = 24 }

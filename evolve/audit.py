@@ -14,7 +14,7 @@ from pathlib import Path
 from evolve import data
 from evolve.errors import InputError
 from evolve.gate.splits import Assignments
-from evolve.memory import rows, store
+from evolve.memory import store
 from evolve.memory.entry import Entry, same
 from evolve.sources import context, general
 from evolve.sources.history import Archive, View
@@ -24,6 +24,7 @@ from evolve.workspace.module import Module
 from fitness.answers import Answer, AnswerFormat
 from fitness.base import Case
 from fitness.domain import Dataset, Timeline
+from fitness.labels.editing import garbled
 
 DECISIONS = 20
 
@@ -64,12 +65,10 @@ def audit(workspace: Workspace, name: str, decisions: int = DECISIONS) -> Audit:
 
         def parts(case: Case, population: str, *, altered: bool) -> dict[str, str]:
             assert case.time
-            if not altered:
-                shutil.copyfile(module.data, copied.data)
-            elif isinstance(loaded, Timeline):
-                module.domain.alter_after(module.data, copied.data, case.time, rng)
+            if altered:
+                module.domain.alter_after(module.data, module.settings.of_domain, copied.data, case.time, rng)
             else:
-                rows.alter_after(module, copied.data, case.time)
+                shutil.copyfile(module.data, copied.data)
             shutil.rmtree(store.path(copy).parent, ignore_errors=True)
             with closing(store.Memory(copy)) as memory:
                 memory.merge(_alter_memory(entries, case, dataset) if altered else entries)
@@ -92,7 +91,7 @@ def _alter_memory(entries: Sequence[Entry], case: Case, dataset: Dataset) -> Ite
     assert case.time
     for entry in entries:
         if entry.time > case.time:
-            entry = replace(entry, inputs={name: rows.garbled(text) for name, text in entry.inputs.items()})
+            entry = replace(entry, inputs={name: garbled(text) for name, text in entry.inputs.items()})
         if entry.time >= case.time:
             entry = replace(entry, answer=_another(entry.answer, dataset.answer))
         if entry.outcome and (entry.time >= case.time or (entry.known_at or entry.time) > case.time):

@@ -103,9 +103,7 @@ def opinions(order: Order, text: str | None, named: dict[str, str]) -> list[Opin
 def _asked(job: Job, given: dict[str, str]) -> Case:
     """With no inputs, a timeline is asked about its last bar."""
     if job.archive.timeline and not given:
-        from evolve.memory.votes import latest
-
-        return latest(job.archive.timeline, reveal=bool(job.module.settings.of_domain.get("reveal")))
+        return job.archive.timeline.latest()
     return Case("asked", job.form.match(given), time=datetime.now(UTC))
 
 

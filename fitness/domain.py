@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from fitness.answers import AnswerFormat
+from fitness.answers import Answer, AnswerFormat
 from fitness.base import Case, Fitness, Source
 from fitness.errors import InputError
 from fitness.parameters import Parameter
@@ -99,6 +99,16 @@ class Timeline(ABC):
     def interval_of(self, params: Mapping[str, Any]) -> timedelta | None:
         """The spacing that a genome's parameters ask for, if they name one."""
 
+    @abstractmethod
+    def latest(self) -> Case:
+        """The decision that is due at the data's end, which has no outcome yet."""
+
+    @abstractmethod
+    def settle(
+        self, time: datetime, params: Mapping[str, Any], facts: Any = None
+    ) -> tuple[Answer, datetime] | None:
+        """A decision's outcome and when it became known, once the data, or else `facts`, reaches that far."""
+
 
 class Moment(NamedTuple):
     """A decision that is due now, as replay would see it."""
@@ -122,6 +132,8 @@ class Domain(ABC):
     data_file: str
     """The name under which a module keeps its data."""
     default_prompt: str
+    personal: bool = True
+    """Whether inputs are somebody's words, which must go when that person is forgotten."""
 
     @abstractmethod
     def check(self, source: Path | pd.DataFrame, options: ReadOptions) -> Summary:
@@ -145,6 +157,15 @@ class Domain(ABC):
         """Append what is new at the data's origin."""
         raise InputError("This module's fitness has nowhere to pull from: add rows with `evolve add`.")
 
-    def alter_after(self, path: Path, target: Path, time: datetime, rng: random.Random) -> None:
+    @abstractmethod
+    def alter_after(
+        self, path: Path, settings: Settings, target: Path, time: datetime, rng: random.Random
+    ) -> None:
         """Copy the data with everything that became known after `time` changed, for the audit."""
-        raise InputError("This module's fitness has no facts over time, so there is nothing to audit.")
+
+    def tagged(self, path: Path, settings: Settings, tags: Mapping[str, str]) -> list[Mapping[str, str]]:
+        """The inputs of the rows that hold all these tags, such as one user's."""
+        return []
+
+    def remove(self, path: Path, settings: Settings, tags: Mapping[str, str]) -> None:  # noqa: B027
+        """Delete the rows that `tagged` finds."""

@@ -71,7 +71,7 @@ def test_changing_the_holdouts_prices_changes_no_request_of_the_search(market, m
     module = market.module("trading")
     stored = (module.folder / "splits.json").read_text()
     module.domain.alter_after(
-        module.data, module.data, datetime.fromisoformat(stored.split('"')[-2]), random.Random(0)
+        module.data, {}, module.data, datetime.fromisoformat(stored.split('"')[-2]), random.Random(0)
     )
     model.identity, model.requests = "afresh", []
     evolve("run --population test --module trading --seed 1")

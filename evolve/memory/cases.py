@@ -14,7 +14,7 @@ from fitness.domain import Dataset
 from fitness.files import column_key, count
 from fitness.files.table import listed
 from fitness.labels.columns import MAX_LABELS, label_key
-from fitness.labels.rows import _normal, digest
+from fitness.labels.rows import digest, normal
 
 Scope = tuple[str | None, ...]
 """A value for each of a module's scope tags, or None where the tag is absent."""
@@ -30,7 +30,7 @@ class Extended(Dataset):
 
 def text_key(inputs: Mapping[str, str]) -> str:
     """The group that a labelled file gives to every spelling of these inputs."""
-    return "text:" + digest("\x1f".join(_normal(inputs[name]) for name in sorted(inputs, key=str.casefold)))
+    return "text:" + digest("\x1f".join(normal(inputs[name]) for name in sorted(inputs, key=str.casefold)))
 
 
 def group_keys(module: Module, inputs: Mapping[str, str], tags: Mapping[str, str]) -> tuple[str, ...]:

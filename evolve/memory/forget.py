@@ -11,7 +11,6 @@ from pathlib import Path
 from filelock import Timeout
 
 from evolve.errors import InputError
-from evolve.memory import rows
 from evolve.memory.cases import scope_of
 from evolve.memory.quotes import Quotes
 from evolve.memory.store import Memory, wipe
@@ -57,11 +56,12 @@ def forget(workspace: Workspace, tags: Mapping[str, str], only: str | None = Non
             ids[name] = [entry.id for entry in theirs]
             try:
                 module = workspace.module(name) if name in workspace.modules() else None
-                if module and module.settings.fitness == "trading":
-                    continue  # a market's view is nobody's words, and is the same for all who voted on it
-                if module and not module.is_program and (found := rows.tagged(module, tags)):
-                    in_files[name] = [text for row in found.values() for text in row.values()]
-                    done.rows += len(found)
+                if module and not module.is_program:
+                    if not module.domain.personal:
+                        continue
+                    if found := module.domain.tagged(module.data, module.settings.of_domain, tags):
+                        in_files[name] = [text for row in found for text in row.values()]
+                        done.rows += len(found)
             except InputError as error:
                 done.notes.append(f"The file of {name} was not searched. {error}")
             texts += [text for entry in theirs for text in entry.inputs.values()] + in_files.get(name, [])
@@ -78,7 +78,8 @@ def forget(workspace: Workspace, tags: Mapping[str, str], only: str | None = Non
             done.decisions += len(ids[name])
         for name in in_files:
             with workspace.lock(f"{name}.add"):
-                rows.remove(workspace.module(name), tags)
+                module = workspace.module(name)
+                module.domain.remove(module.data, module.settings.of_domain, tags)
         memory.wipe()
     return done
 

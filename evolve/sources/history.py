@@ -54,13 +54,11 @@ class Archive:
             self, case, population, searching=bool(self.splits) and self.splits.get(case.id) != HOLDOUT
         )
 
-    def outcome(self, entry: Entry, bars: Any = None) -> Entry:
+    def outcome(self, entry: Entry, facts: Any = None) -> Entry:
         """The decision with its answer and outcome as the module spells them, or as the bars settle it."""
         if self.timeline:
-            from evolve.memory.votes import settle
-
-            known = settle(self.timeline, entry)
-            entry = known if known.outcome or bars is None else settle(self.timeline, entry, bars)
+            settled, known_at = self.timeline.settle(entry.time, entry.params, facts) or (None, None)
+            entry = replace(entry, outcome=settled, known_at=known_at)
         answer, outcome = self.spell(entry.answer), self.spell(entry.outcome)
         unchanged = (answer, outcome) == (entry.answer, entry.outcome)
         return entry if unchanged else replace(entry, answer=answer, outcome=outcome)

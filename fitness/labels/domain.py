@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import random
+from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +15,7 @@ from fitness.domain import Dataset, Domain, ReadOptions, Resolve, Settings, Summ
 from fitness.errors import InputError
 from fitness.files import Table, column_key, count, read_saved, read_table, save_csv
 from fitness.files.table import listed, quote
+from fitness.labels import editing
 from fitness.labels.cases import Cases, build_cases
 from fitness.labels.columns import complete, known, with_slots
 from fitness.labels.layout import KINDS, ROLES, Layout
@@ -67,6 +71,17 @@ class Labels(Domain):
             answer=found.answer,
             notes=[*rows.table.notes, *found.notes],
         )
+
+    def tagged(self, path: Path, settings: Settings, tags: Mapping[str, str]) -> list[Mapping[str, str]]:
+        return list(editing.tagged(path, settings, tags).values())
+
+    def remove(self, path: Path, settings: Settings, tags: Mapping[str, str]) -> None:
+        editing.remove(path, settings, tags)
+
+    def alter_after(
+        self, path: Path, settings: Settings, target: Path, time: datetime, rng: random.Random
+    ) -> None:
+        editing.alter_after(path, settings, target, time)
 
 
 def _read_new(source: Path | pd.DataFrame, layout: Layout, options: ReadOptions) -> Rows:

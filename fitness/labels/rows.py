@@ -41,7 +41,7 @@ class Rows:
     @cached_property
     def texts(self) -> list[str]:
         """A hash of each row's inputs that ignores their spelling. Empty where they are all blank."""
-        columns = [map(_normal, self.column(name)) for name in sorted(self.layout.inputs, key=str.casefold)]
+        columns = [map(normal, self.column(name)) for name in sorted(self.layout.inputs, key=str.casefold)]
         return [digest("\x1f".join(parts)) if any(parts) else "" for parts in zip(*columns, strict=True)]
 
     @cached_property
@@ -126,7 +126,7 @@ def digest(text: str) -> str:
     return blake2b(text.encode(), digest_size=8).hexdigest()
 
 
-def _normal(text: str) -> str:
+def normal(text: str) -> str:
     """Case, spacing, quotes and the punctuation after a word go. That inside 1.5 or a != b stays.
 
     Cases' ids are made from this, and their splits are stored under those ids: it must not change.

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 class Trading(Domain):
     data_file = "bars.parquet"
+    personal = False
     default_prompt = (
         "You trade one market. Vote BUY if its price will rise over the next {{interval}}, SELL if it will "
         "fall, or HOLD to keep your position. Give your confidence."
@@ -54,7 +55,9 @@ class Trading(Domain):
 
         return LiveBars(TradingSettings.read(settings), load_bars(path).step if path.exists() else None)
 
-    def alter_after(self, path: Path, target: Path, time: datetime, rng: random.Random) -> None:
+    def alter_after(
+        self, path: Path, settings: Settings, target: Path, time: datetime, rng: random.Random
+    ) -> None:
         """Copy the module's data, with other prices and volumes in every bar that closes after `time`."""
         bars = load_bars(path)
         kept = count_closed(bars, time)

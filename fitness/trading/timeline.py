@@ -65,6 +65,24 @@ class Market(Timeline):
         """The bars that had closed by `time`; with no time, all of them."""
         return self.bars if time is None else self.bars[: count_closed(self.bars, time)]
 
+    def latest(self) -> Case:
+        return Case("latest", {"market": describe(self.bars, reveal=self._reveal)}, time=self.end)
+
+    def settle(
+        self, time: datetime, params: Mapping[str, Any], facts: Bars | None = None
+    ) -> tuple[str, datetime] | None:
+        """The vote that hindsight favours, from the next open to the first close an interval later."""
+        for bars in (self.bars,) if facts is None else (self.bars, facts):
+            if (row := count_closed(bars, time) - 1) < 0:
+                continue
+            due = close_time(bars, row) + (interval_of(params) or bars.step)
+            until = count_closed(bars, due) - 1
+            until += until == row or close_time(bars, until) < due  # the market was shut
+            if until < len(bars):
+                move = bars.close[until] / bars.open[row + 1] - 1
+                return self.fitness.hindsight(move), close_time(bars, until)
+        return None
+
     def case(self, row: int, until: int) -> Case:
         """The decision on the close of bar `row`, which stands until the close of bar `until`."""
         time = close_time(self.bars, row)

@@ -13,7 +13,6 @@ from evolve.errors import InputError
 from evolve.genome import Context
 from evolve.job import Crew, Job
 from evolve.memory.store import Memory
-from evolve.memory.votes import settle
 from evolve.sources import general, pool
 from evolve.sources.live import Live
 from evolve.tracking.registry import Registry
@@ -239,11 +238,9 @@ def test_votes_are_context_only_after_they_were_cast(market, evolve):
 def test_the_bars_settle_a_vote_as_replay_would(market):
     timeline = data.load(market, market.module("btc"))
     for case in timeline.dataset(timedelta(hours=4)).cases[:40]:
-        vote = settle(
-            timeline, entry(1, "", time=case.time + timedelta(seconds=3), params={"interval": "4h"})
-        )
-        assert (vote.outcome, vote.known_at) == (case.outcome, case.known_at)
-    assert settle(timeline, entry(1, "", hour=1497, params={"interval": "4h"})).outcome is None
+        settled = timeline.settle(case.time + timedelta(seconds=3), {"interval": "4h"})
+        assert settled == (case.outcome, case.known_at)
+    assert timeline.settle(timeline.end - timedelta(hours=3), {"interval": "4h"}) is None
 
 
 def test_decide_gives_the_champion_its_context_on_the_latest_bar(market, model, evolve):

@@ -124,7 +124,7 @@ def test_altering_later_bars_changes_no_earlier_case_source_or_score(tmp_path, r
     save_bars(wander(1200, HOUR), path)
     real = DOMAIN.load(path, {"reveal": reveal}, None).dataset(12 * HOUR)
     time = real.cases[20].time
-    DOMAIN.alter_after(path, copy, time, random.Random(0))
+    DOMAIN.alter_after(path, {}, copy, time, random.Random(0))
     altered = DOMAIN.load(copy, {"reveal": reveal}, None).dataset(12 * HOUR)
 
     assert real.cases[:20] == altered.cases[:20]

@@ -1,29 +1,28 @@
 """Rewriting a labelled module's own file: to forget a user, and to alter its future for the audit."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
-from evolve.memory.entry import utc
-from evolve.workspace.module import Module
+from fitness.domain import Settings
 from fitness.files import Table, read_saved, read_times, save_csv
 from fitness.labels.columns import complete, known, label_key
 from fitness.labels.layout import Layout
 
 
-def remove(module: Module, tags: Mapping[str, str]) -> None:
-    if found := tagged(module, tags):
-        table, _ = _read(module)
+def remove(path: Path, settings: Settings, tags: Mapping[str, str]) -> None:
+    if found := tagged(path, settings, tags):
+        table, _ = _read(path, settings)
         cells = {name: table.cells(name) for name in table.columns}
         kept = {name: [c for at, c in enumerate(column) if at not in found] for name, column in cells.items()}
-        save_csv(module.data, kept)
+        save_csv(path, kept)
 
 
-def tagged(module: Module, tags: Mapping[str, str]) -> dict[int, dict[str, str]]:
+def tagged(path: Path, settings: Settings, tags: Mapping[str, str]) -> dict[int, dict[str, str]]:
     """The inputs of the rows whose columns hold all these tags, by their place."""
-    table, layout = _read(module)
+    table, layout = _read(path, settings)
     if not all(table.find(name) for name in tags):
         return {}
     matches = [
@@ -34,12 +33,12 @@ def tagged(module: Module, tags: Mapping[str, str]) -> dict[int, dict[str, str]]
     return {at: {name: cells[at] for name, cells in inputs.items()} for at in places}
 
 
-def alter_after(module: Module, target: Path, time: datetime) -> None:
+def alter_after(path: Path, settings: Settings, target: Path, time: datetime) -> None:
     """Copy the file, with other inputs in later rows and other answers wherever they were not yet known."""
-    table, layout = _read(module)
+    table, layout = _read(path, settings)
     cells = {name: table.cells(name) for name in table.columns}
     if layout.time:
-        moment = np.datetime64(utc(time).replace(tzinfo=None), "us")
+        moment = np.datetime64(time.astimezone(UTC).replace(tzinfo=None), "us")
         times = read_times(table, table.require(layout.time, "time"))
         unknown = times >= moment
         if layout.known_at:
@@ -62,7 +61,7 @@ def garbled(text: str) -> str:
     return text and f"altered {text[::-1]}"
 
 
-def _read(module: Module) -> tuple[Table, Layout]:
-    layout = Layout.from_settings(module.settings.of_domain)
-    table = read_saved(module.data, layout.options, known(layout))
+def _read(path: Path, settings: Settings) -> tuple[Table, Layout]:
+    layout = Layout.from_settings(settings)
+    table = read_saved(path, layout.options, known(layout))
     return table, complete(table, layout, dated=False)
