@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import math
 import os
 import threading
 import time
@@ -48,7 +47,7 @@ class Options:
             raise InputError(f"`version` takes a version's number, not {self.version!r}.")
         for name in ("refresh", "timeout", "source_timeout"):
             value = getattr(self, name)
-            if not isinstance(value, int | float) or math.isnan(value) or not 0 < value <= MAX_SECONDS:
+            if not isinstance(value, int | float) or not 0 < value <= MAX_SECONDS:
                 raise InputError(f"`{name}` takes seconds, above 0 and up to {MAX_SECONDS:,}, not {value!r}.")
 
 
@@ -59,7 +58,7 @@ class Runtime:
         self._spec = deployment.model_spec(workspace, population, options.timeout)
         files = deployment.module_files(workspace, module)
         self._observe = files.domain.observer(files.data, files.settings.of_domain) if files else as_given
-        self._has_files, self._closed = files is not None, False
+        self._has_files, self.closed = files is not None, False
         self._memory = Memory(workspace)
         self._begin()
         self._context = Gatherer(
@@ -91,7 +90,7 @@ class Runtime:
             context, left_out = self._context.gather(used, case, moment.facts)
         request = renderer.request(inputs, context)
         if self._model:
-            messages, settings = arguments(self._model, request, self._model.settings(request))
+            messages, settings = arguments(self._model, request)
         else:
             messages, settings = arguments(_wire_format(version.label.model), request, version.label.settings)
         return Prompt(
@@ -181,8 +180,7 @@ class Runtime:
 
     def stop(self) -> None:
         """Ends the threads and waits for nothing, since the garbage collector may call it from any of them."""
-        self._closed = True
-        forks.forget(self)
+        self.closed = True
         self.follower.close()
         self._context.stop()
 
@@ -230,7 +228,7 @@ class Runtime:
         return edition
 
     def _check_open(self) -> None:
-        if self._closed:
+        if self.closed:
             raise RunError(f"The forge for {self.name} is closed: make another.")
 
 

@@ -9,14 +9,21 @@ from evolve.models.providers.formats import Json
 from evolve.models.providers.hosted import HostedModel
 
 _TURNS = ("messages", "contents", "input")
+_UNMARKED = {"type", "text"}
 
 
-def arguments(model: Model | None, request: Request, settings: Mapping[str, Any]) -> tuple[list[Json], Json]:
-    """The messages, and all other keywords. They come from the body that replay sends, so none can drift."""
-    keywords = deepcopy(dict(settings))
+def arguments(
+    model: Model | None, request: Request, stored: Mapping[str, Any] | None = None
+) -> tuple[list[Json], Json]:
+    """The messages, and all other keywords. They come from the body that replay sends, so none can drift.
+
+    A version's `stored` settings stand in for the model's own, where the population's file is absent.
+    """
+    own = model.settings(request) if model else {}
+    keywords = own if stored is None else deepcopy(dict(stored))
     if not isinstance(model, HostedModel):
         return [{"role": message.role, "content": message.text} for message in request.messages], keywords
-    body, own = model.body(request), model.settings(request)
+    body = model.body(request)
     messages = body.pop(next(name for name in _TURNS if name in body))
     if "config" in own:  # Google's SDK takes everything but the model and the turns under this one keyword.
         del body["generationConfig"]
@@ -30,6 +37,6 @@ def arguments(model: Model | None, request: Request, settings: Mapping[str, Any]
 def _plain(message: Json) -> Json:
     """Content stays in blocks only where it carries a cache mark."""
     content = message.get("content")
-    if isinstance(content, list) and len(content) == 1 and content[0].keys() == {"type", "text"}:
-        return message | {"content": content[0]["text"]}
+    if isinstance(content, list) and len(content) == 1 and content[0].keys() == _UNMARKED:
+        message["content"] = content[0]["text"]
     return message

@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
@@ -12,10 +12,14 @@ from evolve import InputError, sections
 from evolve.add import add
 from evolve.forge.lanes import WIDTH, Lanes
 from evolve.genome import Context, Genome
-from evolve.job import Crew, Job
+from evolve.crew import Crew
+from evolve.job import Job
+from evolve.order import Order
 from evolve.memory.store import Memory
 from evolve.replay import Replay
 from fitness.domain import ReadOptions
+from fitness.trading.live import LiveBars
+from fitness.trading.settings import TradingSettings
 from tests import support
 from tests.fitness.trading.markets import wander
 from tests.forge.support import TICKET, crown, enable, registry, until
@@ -74,7 +78,7 @@ def test_a_hung_source_holds_a_few_threads_and_comes_back():
 
 def job_of(workspace, module):
     population = workspace.population("test")
-    crew = Crew.of(workspace, population, batch=False, name="test")
+    crew = Crew.of(Order(workspace, module, "test"))
     return Job(workspace, workspace.module(module), crew, population.budget)
 
 
@@ -182,3 +186,17 @@ def test_bars_that_replay_could_not_have_had_are_refused(desk, opened, bars):
     ]:
         with pytest.raises(InputError, match=cause):
             forge.render(given)
+
+
+def test_untidy_bars_from_json_are_read_or_refused_with_a_cause():
+    observe = LiveBars(TradingSettings(), None)
+    rows = wander(95).to_frame().reset_index().to_dict("records")
+    milliseconds = [row | {"time": row["time"].value // 10**6, "close": str(row["close"])} for row in rows]
+    assert observe({"bars": milliseconds}).inputs == observe({"bars": rows}).inputs
+    odd = (None, "", "x", True, -1, 10**30, 1e308)
+    spoiled = [
+        [*milliseconds[:-1], milliseconds[-1] | {name: value}] for name in ("time", "low") for value in odd
+    ]
+    for given in (*spoiled, [{}], [{"": 1}], [{"time": None, "close": None}] * 3, [{"time": 1, "close": 1}]):
+        with suppress(InputError):
+            assert observe({"bars": given}).inputs["market"].startswith("Change: ")
