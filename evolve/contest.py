@@ -34,7 +34,7 @@ class Contest:
     steps: list[Step] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.champion = self.opening.champion or self.job.space.seed
+        self.champion = self.opening.incumbent(self.job.space)
         self._evaluator: Evaluator = self.job.evaluator(self.budget)
         self._champions_cost: float | None = None
         # The seed is often far cheaper than its children, so the plan's estimate stands until they are seen.
@@ -46,7 +46,7 @@ class Contest:
 
     def search(self) -> Found:
         job = self.job
-        self.budget.aside = Aside(calls=job.plan().gate_calls)
+        self.budget.aside = Aside(calls=job.plan().gate_calls, share=0.8 if job.purse.gate_floor else 0.5)
         job.rehearse(self, self.champion, random.Random(self.opening.seed))
         plan = job.plan()
         self.budget.aside.calls, self.gate.room = plan.gate_calls, plan.gate_room
@@ -74,6 +74,11 @@ class Contest:
         return table
 
     def judge(self, found: Found) -> Verdict:
+        verdict = self._verdict(found)
+        notes = [] if verdict.passed or not found.champion else _ailments(found.champion)
+        return verdict.model_copy(update={"notes": [*verdict.notes, *notes]})
+
+    def _verdict(self, found: Found) -> Verdict:
         budget = self.budget
         budget.aside = Aside()
         if not found.champion or not found.best:
@@ -82,6 +87,11 @@ class Contest:
             wanting = "was ahead of it" if found.best.eligible else "met every critical case and limit"
             return Verdict(
                 sentence=f"Kept the champion: no candidate {wanting} in the search, so no try was spent."
+            )
+        if not found.ahead:
+            return Verdict(
+                sentence="Kept the champion: the challenger meets every critical case and limit, "
+                "but is not ahead, so no try was spent."
             )
         pair = _MARGIN * (self._cost(found.champion.records) + self._cost(found.challenger.records))
         left = budget.max_usd - budget.usd - budget.largest_hold
@@ -134,3 +144,17 @@ class Contest:
         )
         self.steps.append(step)
         self.on_generation(generation, step)
+
+
+def _ailments(champion: Candidate) -> list[str]:
+    """What the user should know about a champion that stays."""
+    notes = []
+    if faults := champion.faults:
+        more = f"; and {len(faults[3:])} more" if faults[3:] else ""
+        notes.append(f"Warning about the champion: {'; '.join(faults[:3])}{more}.")
+    if cut := sum(record.truncated for record in champion.records):
+        notes.append(
+            f"{cut} of the champion's {len(champion.records)} replies in the search were cut short: "
+            "raise `max_reply_tokens` in module.toml."
+        )
+    return notes

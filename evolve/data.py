@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from evolve import storage
@@ -15,9 +16,13 @@ from evolve.memory.store import Memory
 from evolve.plan import Purse
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import SPLITS_FILE, Module
+from fitness.base import Case
 from fitness.domain import Dataset, Timeline
+from fitness.parameters import Parameter, Params, Value
 
 FEWEST_DECISIONS = 10
+INTERVAL = "interval"
+"""The parameter that spaces a timeline's decisions."""
 
 
 def load(workspace: Workspace, module: Module) -> Dataset | Timeline:
@@ -66,9 +71,25 @@ def place(workspace: Workspace, module: Module, data: Dataset | Timeline, *, sto
     return updated
 
 
+def typical(data: Dataset | Timeline, placed: Assignments) -> Sequence[Case]:
+    """Some cases from which to estimate costs. The estimate shapes the search, so none is the holdout's."""
+    cases = closest(data).cases
+    if isinstance(data, Timeline):
+        places: Sequence[int] = splits.stretches(cases, data, placed)[splits.FEEDBACK] or range(
+            min(len(cases), 1)
+        )
+    else:
+        places = [at for at, case in enumerate(cases) if placed.cases[case.id][0] != splits.HOLDOUT]
+    return [cases[at] for at in places[:: max(len(places) // 200, 1)]] or cases[:1]
+
+
 def divide(
-    data: Dataset | Timeline, placed: Assignments, purse: Purse, champion: Mapping[str, Any] | None
-) -> tuple[Dataset, Splits]:
+    data: Dataset | Timeline,
+    placed: Assignments,
+    purse: Purse,
+    champion: Params,
+    declared: Mapping[str, Parameter],
+) -> tuple[Purse, Dataset, Splits]:
     """A timeline gets the closest decisions at which the gate's calls still span its whole holdout."""
     if isinstance(data, Dataset):
         parts = splits.gather(data.cases, placed)
@@ -76,20 +97,41 @@ def divide(
             # Cases from memory are dated, and must not keep rows that came after them from the gate.
             newest = sorted(parts.holdout, key=lambda case: -parts.arrival[case.id])
             parts = replace(parts, holdout=newest)
-        return data, parts
-    wanted = data.interval_of(champion or {})
+        return purse, data, parts
+    own, held = _own_intervals(data, declared.get(INTERVAL)), data.interval_of(champion)
+    ladder = sorted({*(own or data.intervals()), *([held] if held else [])})
     needed = None
-    for interval in (step for step in data.intervals() if wanted is None or step <= wanted):
+    for interval in (step for step in ladder if held is None or step <= held):
         dataset = data.dataset(interval)
         places = splits.stretches(dataset.cases, data, placed)
-        decisions = len(places[splits.HOLDOUT])
-        if decisions < FEWEST_DECISIONS:
+        if (decisions := len(places[splits.HOLDOUT])) < FEWEST_DECISIONS:
             break
+        # A champion is dearer than its seed, and the gate must still meet it at its own pace.
+        if interval == held and purse.gate_room() < decisions <= purse.gate_room(
+            min(2 * purse.calls, purse.limits.calls)
+        ):
+            purse = replace(purse, gate_floor=decisions)
         if decisions <= purse.gate_room():
-            return dataset, splits.cut(dataset.cases, places)
+            if choices := tuple(name for span, name in own.items() if span >= interval):
+                start = declared[INTERVAL].start
+                offered = Parameter(choices=choices, default=start if start in choices else choices[0])
+                dataset = replace(dataset, parameters={**dataset.parameters, INTERVAL: offered})
+            return purse, dataset, splits.cut(dataset.cases, places)
         needed = 6 * purse.calls_per_case * decisions
     if needed is None:
-        raise InputError(f"The holdout has room for fewer than {FEWEST_DECISIONS} decisions: add more bars.")
-    raise purse.refusal(
-        needed, "the gate to span the holdout" + (" at the champion's interval" if wanted else "")
-    )
+        raise InputError(
+            f"Decisions can start only on {data.start:%Y-%m-%d %H:%M}, once there is enough history, and the "
+            f"holdout then has room for fewer than {FEWEST_DECISIONS}: add more bars."
+        )
+    pace = " at the champion's interval" if held else " at the module's interval" if own else ""
+    raise purse.refusal(needed, f"the gate to span the holdout{pace}", headroom=0.5 if held else 1)
+
+
+def _own_intervals(timeline: Timeline, declared: Parameter | None) -> dict[timedelta, Value]:
+    """The spacings that module.toml allows, shortest first, each as the user spelled it."""
+    if declared and not declared.choices:
+        raise InputError(
+            f'`{INTERVAL}` takes choices, such as {{ choices = ["1d", "4d"] }}: correct module.toml.'
+        )
+    spans = {timeline.interval_of({INTERVAL: name}): name for name in (declared.choices if declared else ())}
+    return {span: spans[span] for span in sorted(filter(None, spans))}

@@ -2,19 +2,18 @@
 
 import hashlib
 import random
-from dataclasses import dataclass
-from datetime import date
+from collections.abc import Sequence
 from statistics import fmean
 
 from evolve import data, sections
+from evolve.crew import Crew
 from evolve.errors import InputError
 from evolve.gate.gate import Gate
 from evolve.gate.ledger import Ledger
 from evolve.genome import MAX_JSON, Genome
 from evolve.judge import Judged
-from evolve.models import catalog
 from evolve.models.budget import Budget
-from evolve.models.protocol import Model, Request, Usage, estimate_tokens
+from evolve.models.protocol import Request, Usage, estimate_tokens
 from evolve.plan import Plan, Purse, plan
 from evolve.render import Form, Renderer
 from evolve.replay import Evaluator, Replay
@@ -24,41 +23,11 @@ from evolve.sources.history import Archive
 from evolve.sources.log import Log
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import Module
-from evolve.workspace.population import Limits, Population
-from fitness.base import SerialFitness
+from evolve.workspace.population import Limits
+from fitness.base import Case, SerialFitness
 from fitness.domain import Dataset
 
 _TYPICAL_DEMOS = 12
-
-
-@dataclass(frozen=True)
-class Crew:
-    """A population's models."""
-
-    model: Model
-    writer: Model
-    judge: Model
-    cutoff: date | None
-    """The end of the model's training data, where that is known."""
-    name: str = ""
-    """The population's, by which it knows its own decisions in memory."""
-
-    @classmethod
-    def of(cls, workspace: Workspace, population: Population, *, batch: bool, name: str = "") -> "Crew":
-        own = population.spec(batch=batch)
-        specs = [population.spec(other, batch=batch) for other in (population.writer, population.judge)]
-        models = {spec: catalog.open_model(spec, workspace.env) for spec in {own, *specs}}
-        known = models[own].capabilities.cutoff
-        cutoff = population.cutoff or (date.fromisoformat(known) if known else None)
-        return cls(models[own], models[specs[0]], models[specs[1]], cutoff, name)
-
-    def check(self) -> None:
-        for model in (self.model, self.writer, self.judge):
-            model.check()
-
-    def close(self) -> None:
-        for model in {self.model, self.writer, self.judge}:
-            model.close()
 
 
 class Job:
@@ -81,9 +50,9 @@ class Job:
         """Read once, so that the run's snapshot is what its cases and sources were made from."""
         loaded = data.combine(module, data.read(workspace, module), self.remembered)
         placed = data.place(workspace, module, loaded, store=store)
-        self.purse = self._purse(data.closest(loaded), limits, champion)
-        self.dataset, self.splits = data.divide(
-            loaded, placed, self.purse, champion.params if champion else None
+        self.purse = self._purse(data.closest(loaded), data.typical(loaded, placed), limits, champion)
+        self.purse, self.dataset, self.splits = data.divide(
+            loaded, placed, self.purse, champion.params if champion else {}, module.settings.parameters
         )
         self.form = self._form(self.dataset)
         self.space = self._space(self.dataset, self.form)
@@ -122,7 +91,7 @@ class Job:
         if self.module.settings.starter:
             notes.insert(0, f"{self.module.name} is a starter: {self.module.settings.starter}.")
         if isinstance(self.dataset.fitness, SerialFitness) and (start := self.splits.holdout[-1].time):
-            spacing = self.space.seed.params.get("interval")
+            spacing = self.space.parameters[data.INTERVAL].choices[0]
             notes.append(f"Decisions are at least {spacing} apart, so that the budget spans the holdout.")
             if cutoff and start.date() <= cutoff:
                 notes.append(
@@ -170,7 +139,8 @@ class Job:
 
     def _space(self, dataset: Dataset, form: Form) -> Space:
         settings, genes = self.module.settings, self.crew.model.capabilities.genes
-        parameters = {**genes, **dataset.parameters, **settings.parameters}
+        parameters = {**genes, **settings.parameters, **dataset.parameters}
+        parameters |= {name: own for name, own in settings.parameters.items() if name != data.INTERVAL}
         if limit := parameters.get(MAX_DEMOS):
             if limit.kind != "int" or limit.allows(-1):
                 raise InputError(f"`{MAX_DEMOS}` counts demos: give it whole numbers from 0 as low and high.")
@@ -203,7 +173,9 @@ class Job:
         Renderer(seed, form, self.crew.model.capabilities)  # refuses a slot that nothing fills
         return space
 
-    def _purse(self, dataset: Dataset, limits: Limits, champion: Genome | None) -> Purse:
+    def _purse(
+        self, dataset: Dataset, cases: Sequence[Case], limits: Limits, champion: Genome | None
+    ) -> Purse:
         crew, form = self.crew, self._form(dataset)
         for model in (crew.model, crew.writer, *([crew.judge] if self.judged else [])):
             if limits.usd is not None and not model.priced:
@@ -212,8 +184,8 @@ class Job:
                     "`price = { input = 3.0, output = 15.0 }`, with its USD per million tokens, to the "
                     "population's file."
                 )
-        genome = champion or self._space(dataset, form).seed
-        cases = dataset.cases[:: max(len(dataset.cases) // 200, 1)]
+        space = self._space(dataset, form)
+        genome = space.repair(champion) if champion else space.seed
         if not cases:
             raise InputError(f"{self.module.name} has no case with an outcome: add rows with `evolve add`.")
         case_tokens = fmean(estimate_tokens("".join(case.inputs.values())) + 10 for case in cases)

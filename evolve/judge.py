@@ -8,9 +8,7 @@ from dataclasses import dataclass, replace
 from evolve.genome import Genome
 from evolve.models.protocol import Message, Model, Reply, Request, Text
 from evolve.replay import Replay
-from fitness.answers import Reading
-from fitness.base import Case, Fitness, Grade, Record
-from fitness.parameters import Params
+from fitness.base import Case, Record
 
 _MARKS = ("1", "2", "3", "4", "5")
 _FIGURE = r"([1-5])(?:\.0)?(?: ?(?:/|out of) ?5)?(?![.,]?\d| ?(?:/|out of))"
@@ -29,13 +27,6 @@ Rubric:
 _REASONED = "Give one sentence on what is most lacking, then a last line of the form `Score: N`."
 
 
-class _Unmarked(Fitness):
-    """For the first step, whose scores the judge replaces. An empty reply keeps its 0, and costs no mark."""
-
-    def grade(self, case: Case, reading: Reading | None, params: Params) -> Grade:
-        return Grade(0.0, "" if reading else "The reply was empty.")
-
-
 @dataclass
 class Judged:
     """Replaces each answer's score by the judge's mark, scaled to run from 0 to 1."""
@@ -43,9 +34,6 @@ class Judged:
     answers: Replay
     judge: Model
     rubric: str
-
-    def __post_init__(self) -> None:
-        self.answers = replace(self.answers, fitness=_Unmarked())
 
     def evaluate(self, genomes: Sequence[Genome], cases: Sequence[Case]) -> list[list[Record]]:
         table = self.answers.evaluate(genomes, cases)

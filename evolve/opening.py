@@ -13,6 +13,7 @@ from evolve.genome import Genome
 from evolve.memory.entry import Entry
 from evolve.memory.exports import SNAPSHOT_FILE, Export
 from evolve.result import Result
+from evolve.search.space import Space
 from evolve.versions import Label, Version
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import SPLITS_FILE, Module
@@ -30,6 +31,21 @@ class Opening(storage.Stored):
     champion_version: int | None = None
     champion: Genome | None = None
     label: Label | None = None
+
+    def incumbent(self, space: Space) -> Genome:
+        """What a challenger has to beat."""
+        return space.repair(self.champion, self.label.frozen) if self.champion and self.label else space.seed
+
+    def changes(self, seed: str, model: str) -> list[str]:
+        """What the user has altered since the champion was registered, and what comes of it."""
+        notes = []
+        if self.label and self.label.seed != seed:
+            notes.append(
+                "The seed was edited, so it races as a candidate. It ships only if it passes the gate."
+            )
+        if self.label and self.label.model != model:
+            notes.append(f"The champion was evolved on {self.label.model}, so it is measured afresh.")
+        return notes
 
 
 def command(module: Module, population: Population, limits: Limits, seed: int | None, batch: bool) -> str:

@@ -25,6 +25,8 @@ class Purse:
     largest_hold: float = 0.0
     calls_per_case: int = 1
     batch: bool = False
+    gate_floor: int = 0
+    """Cases that the gate must have, even if they take more than a third of the dollars."""
 
     @property
     def calls(self) -> int:
@@ -35,17 +37,19 @@ class Purse:
 
     def gate_room(self, calls: int | None = None) -> int:
         """The cases that a third of the calls can put to both champion and challenger."""
-        return (self.calls if calls is None else calls) // (6 * self.calls_per_case)
+        return max((self.calls if calls is None else calls) // (6 * self.calls_per_case), self.gate_floor)
 
-    def covers(self, calls: int) -> bool:
+    def covers(self, calls: int, headroom: float = _HEADROOM) -> bool:
         """Whether a run that needs at least this many calls can count on them."""
-        return self.limits.calls >= calls and not self._lacks(self._usd_for(calls))
+        return self.limits.calls >= calls and not self._lacks(self._usd_for(calls, headroom))
 
-    def refusal(self, calls: int, purpose: str) -> InputError:
+    def refusal(self, calls: int, purpose: str, headroom: float = _HEADROOM) -> InputError:
         # Whatever the purpose, the number must also leave a search its first generation.
         calls = bisect_left(range(MOST_CALLS), True, calls, key=self._searches)
+        fewest = bisect_left(range(MOST_CALLS), True, 1, key=self._searches)
+        usd = max(self._usd_for(fewest), self._usd_for(calls, headroom))
         flags = [f"--max-calls {calls}"] if self.limits.calls < calls else []
-        if self._lacks(usd := self._usd_for(calls)):
+        if self._lacks(usd):
             flags.append(f"--max-usd {math.ceil(100 * usd + 1e-6) / 100:.2f}")
         return InputError(f"The budget is too small for {purpose}: {' '.join(flags)} would do.")
 
@@ -53,8 +57,8 @@ class Purse:
         left = calls - calls // 3
         return Shape.of(left, MOST_CALLS, calls_per_case=self.calls_per_case, batch=self.batch).fits(left)
 
-    def _usd_for(self, calls: int) -> float:
-        return _HEADROOM * calls * self.usd_per_call + self.largest_hold
+    def _usd_for(self, calls: int, headroom: float = _HEADROOM) -> float:
+        return headroom * calls * self.usd_per_call + self.largest_hold
 
     def _lacks(self, usd: float) -> bool:
         return self.limits.usd is not None and self.usd_per_call > 0 and self.limits.usd < usd
@@ -90,7 +94,9 @@ def plan(purse: Purse, splits: Splits, alpha: float) -> Plan:
         return testable and made.shape.fits(calls - made.gate_calls)
 
     least = bisect_left(range(MOST_CALLS), True, 1, key=fits)
-    if not purse.covers(least):
-        raise purse.refusal(least, "one generation and the gate")
+    # The gate's floor is known work, so only the search needs headroom.
+    headroom = 1 + (_HEADROOM - 1) * (1 - 2 * purse.calls_per_case * purse.gate_floor / least)
+    if not purse.covers(least, headroom):
+        raise purse.refusal(least, "one generation and the gate", headroom)
     # Rounding in a shape can make a slightly larger budget fit worse.
     return Plan.of(purse, splits, purse.calls if fits(purse.calls) else least)

@@ -4,8 +4,9 @@ from contextlib import closing
 
 from pydantic import BaseModel
 
+from evolve.crew import Crew
 from evolve.gate.ledger import Ledger
-from evolve.job import Crew, Job
+from evolve.job import Job
 from evolve.order import Order
 from evolve.tracking.registry import Registry
 from evolve.tracking.store import Store
@@ -19,6 +20,7 @@ class Preview(BaseModel):
     messages: list[dict[str, str]]
     """The champion's, for the first feedback case."""
     expected_calls: int
+    max_calls: int
     gate_calls: int
     expected_usd: float | None
     """None where the price is unknown."""
@@ -31,7 +33,7 @@ class Preview(BaseModel):
 def preview(order: Order) -> Preview:
     champion = Registry(Store(order.workspace), order.module_files.name, order.population).champion()
     genome = champion.genome if champion else None
-    with closing(Crew.of(order.workspace, order.population_file, batch=order.batch)) as crew:
+    with closing(Crew.of(order)) as crew:
         job = Job(order.workspace, order.module_files, crew, order.limits, champion=genome, store=False)
         gate, plan = (
             job.gate(Ledger(job.module.ledger(order.population), job.module.settings.gate.tests)),
@@ -39,7 +41,7 @@ def preview(order: Order) -> Preview:
         )
         closed = gate.closed()
         calls = 0 if closed else plan.calls
-        request = job.first_request(genome or job.space.seed)
+        request = job.first_request(job.space.repair(genome) if genome else job.space.seed)
         return Preview(
             module=order.module,
             population=order.population,
@@ -47,6 +49,7 @@ def preview(order: Order) -> Preview:
             splits=job.splits.sizes,
             messages=[{"role": message.role, "content": message.text} for message in request.messages],
             expected_calls=calls,
+            max_calls=order.limits.calls,
             gate_calls=0 if closed else plan.gate_calls,
             expected_usd=round(calls * job.purse.usd_per_call, 4) if crew.model.priced else None,
             max_usd=order.limits.usd,

@@ -6,7 +6,7 @@ from evolve.gate.verdict import Verdict
 from evolve.genome import Genome
 from evolve.job import Job
 from evolve.opening import Opening
-from evolve.tracking.registry import CHALLENGER, CHAMPION, Registry
+from evolve.tracking.registry import CHAMPION, Registry
 from evolve.versions import Label, Origin
 
 
@@ -18,51 +18,69 @@ class Published:
     challenger_version: int | None = None
 
 
-def publish(
-    registry: Registry, job: Job, opening: Opening, model: str, challenger: Genome | None, verdict: Verdict
-) -> Published:
-    def register(
-        genome: Genome, origin: Origin, seed: str = job.seed_id, evidence: Verdict | None = None
-    ) -> int:
+@dataclass(frozen=True)
+class Publisher:
+    registry: Registry
+    job: Job
+    opening: Opening
+    model: str
+
+    def publish(self, challenger: Genome | None, verdict: Verdict) -> Published:
+        registry, opening = self.registry, self.opening
+        with registry.lock():
+            incumbent = opening.champion_version or self._register(self.job.space.seed, "seed")
+            if self._holds():
+                registry.crown(incumbent, "seed", opening.run_id)
+            number = self._enter(challenger, verdict) if challenger else None
+            if number and verdict.passed and self._holds(incumbent, number):
+                registry.crown(number, "gate", opening.run_id)
+                return Published(number, verdict, promoted=True)
+            if number:
+                registry.nominate(number)
+            if verdict.passed:
+                beaten = verdict.sentence.removeprefix("Promoted: ")
+                moved = "Not promoted, because the champion changed during the run. Against the old one"
+                verdict = verdict.model_copy(update={"sentence": f"{moved}, {beaten}"})
+            elif self._holds(incumbent) and (note := self._follow_settings()):
+                verdict = verdict.model_copy(update={"notes": [*verdict.notes, note]})
+            return Published(registry.aliases()[CHAMPION], verdict, challenger_version=number)
+
+    def _enter(self, challenger: Genome, verdict: Verdict) -> int:
+        """With no new evidence, a genome that is already there keeps its version."""
+        for version in () if verdict.holdout else reversed(self.registry.versions()):
+            if (version.genome, version.label.form) == (challenger, self.job.form):
+                return version.number
+        return self._register(challenger, "search", verdict)
+
+    def _follow_settings(self) -> str | None:
+        """Labels, constants and frozen sections are the user's to decide, so they ship with no test."""
+        job, opening = self.job, self.opening
+        champion = opening.incumbent(job.space)
+        if not opening.label or (champion, job.form) == (opening.champion, opening.label.form):
+            return None
+        number = self._register(champion, "settings")
+        self.registry.crown(number, "settings", opening.run_id)
+        return (
+            f"Version {number} is version {opening.champion_version} with the module's present inputs, labels, "
+            "constants and frozen sections, and is now the champion."
+        )
+
+    def _holds(self, *numbers: int) -> bool:
+        return self.registry.aliases().get(CHAMPION) in (None, *numbers)
+
+    def _register(self, genome: Genome, origin: Origin, evidence: Verdict | None = None) -> int:
+        job, earlier = self.job, self.opening.label
         request = job.first_request(genome)
         label = Label(
             origin=origin,
-            run_id=opening.run_id,
-            seed=seed,
+            run_id=self.opening.run_id,
+            seed=earlier.seed if earlier and origin == "settings" else job.seed_id,
             form=job.form,
-            model=model,
+            model=self.model,
             settings=job.crew.model.settings(request),
             by_likelihood=bool(request.choices),
             free=tuple(sorted(job.space.free)),
+            frozen=tuple(sorted(job.space.frozen)),
             evidence=evidence,
         )
-        return registry.register(genome, label)
-
-    def holds(*numbers: int) -> bool:
-        return registry.aliases().get(CHAMPION) in (None, *numbers)
-
-    with registry.lock():
-        incumbent = opening.champion_version or register(job.space.seed, "seed")
-        if holds():
-            registry.crown(incumbent, "seed", opening.run_id)
-        number = None
-        if challenger:
-            waiting = registry.version(CHALLENGER) if CHALLENGER in registry.aliases() else None
-            repeated = waiting and waiting.genome == challenger and not verdict.holdout
-            number = (
-                waiting.number if waiting and repeated else register(challenger, "search", evidence=verdict)
-            )
-            if verdict.passed and holds(incumbent, number):
-                registry.crown(number, "gate", opening.run_id)
-                return Published(number, verdict, promoted=True)
-            registry.nominate(number)
-            if verdict.passed:
-                beaten = verdict.sentence.removeprefix("Promoted: ")
-                sentence = f"Not promoted, because the champion changed during the run. Against the old one, {beaten}"
-                verdict = verdict.model_copy(update={"sentence": sentence})
-        # The champion was measured under today's labels and constants, so those are what must ship.
-        if opening.champion and opening.label and opening.label.form != job.form and holds(incumbent):
-            registry.crown(
-                register(opening.champion, "settings", opening.label.seed), "settings", opening.run_id
-            )
-        return Published(registry.aliases()[CHAMPION], verdict, challenger_version=number)
+        return self.registry.register(genome, label)

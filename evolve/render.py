@@ -94,7 +94,7 @@ class Renderer:
         if reply.finish in ("refused", "failed"):
             return None
         if reply.logprobs is None:
-            return self.form.answer.read(reply.text)
+            return self.form.answer.read(reply.text, truncated=reply.finish == "truncated")
         choices, bias = self.form.answer.choices, self.genome.bias
         scores = [value + bias.get(choice, 0) for choice, value in zip(choices, reply.logprobs, strict=True)]
         best = max(scores)
@@ -130,7 +130,8 @@ class Renderer:
             + f"{self.genome.lead or 'Answer: '}{demo.reply}"
             for demo in self.genome.demos
         ]
-        return _paragraphs("Examples:", *shown) if shown else ""
+        title = sections.heading(self.genome.sections, "Examples").strip() or "Examples:"
+        return _paragraphs(title, *shown) if shown else ""
 
     def _listing(self, inputs: Mapping[str, str], names: list[str] | tuple[str, ...]) -> str:
         if len(names) == len(self.form.inputs) == 1:

@@ -72,5 +72,6 @@ class Replay:
             feedback=grade.feedback,
             params=params,
             logprobs=reply.logprobs,
+            truncated=reply.finish == "truncated",
             usd=self.model.cost(reply.usage),
         )

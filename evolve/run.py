@@ -7,21 +7,22 @@ from typing import Any
 
 from filelock import Timeout
 
-from evolve import versions
 from evolve.contest import Contest
+from evolve.crew import Crew
 from evolve.errors import InputError
 from evolve.gate.ledger import Ledger
-from evolve.job import Crew, Job
+from evolve.job import Job
 from evolve.models.budget import Budget
 from evolve.models.journal import Journal
 from evolve.opening import Opening, Shelf, command
 from evolve.order import Order, Watcher
-from evolve.publish import publish
+from evolve.publish import Publisher
 from evolve.result import Result, Step
 from evolve.search.candidate import Generation
 from evolve.tracking.registry import Registry
 from evolve.tracking.runs import Tracker
 from evolve.tracking.store import Store
+from evolve.versions import diff, outline
 from fitness.base import Fitness, Record
 
 
@@ -40,9 +41,7 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
     registry = Registry(Store(workspace), order.module, order.population)
     shelf = Shelf(workspace, order.module, order.population)
     with _alone(order), ExitStack() as stack:
-        crew = stack.enter_context(
-            closing(Crew.of(workspace, population, batch=order.batch, name=order.population))
-        )
+        crew = stack.enter_context(closing(Crew.of(order)))
         opening, job, resumed = _open(order, crew, registry, shelf, watcher, prepare)
         gate = job.gate(Ledger(order.module_files.ledger(order.population), job.module.settings.gate.tests))
         about: dict[str, Any] = {
@@ -50,8 +49,9 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
             "population": order.population,
             "run_id": opening.run_id,
         }
+        publisher = Publisher(registry, job, opening, population.model)
         if not resumed and (closed := gate.closed()):
-            return Ending(Result(**about, version=opening.champion_version, verdict=closed), gate.fitness)
+            return Ending(Result(**about, **vars(publisher.publish(None, closed))), gate.fitness)
         if not resumed:
             shelf.open(opening, job.module, job.remembered)
 
@@ -66,6 +66,8 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
 
         contest = Contest(job, opening, gate, budget, on_generation)
         watcher.begin(job, gate, budget)
+        for note in opening.changes(job.seed_id, population.model):
+            watcher.note(note)
         try:
             found = contest.search()
         finally:
@@ -74,7 +76,7 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
         watcher.gate()
         verdict = contest.judge(found)
         challenger = found.challenger.genome if found.challenger else None
-        published = publish(registry, job, opening, population.model, challenger, verdict)
+        published = publisher.publish(challenger, verdict)
         champion = challenger if challenger and published.promoted else contest.champion
         standing = contest.standing(champion) if order.compare else ()
         result = Result(
@@ -83,7 +85,7 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
             calls=budget.calls,
             usd=round(journal.usd(), 10),
             stopped=found.reason,
-            diff=versions.diff(contest.champion, challenger) if challenger else [],
+            diff=diff(outline(contest.champion), outline(challenger)) if challenger else [],
             steps=contest.steps,
             starter=job.module.settings.starter,
         )

@@ -64,6 +64,14 @@ def join(sections: Iterable[Section]) -> str:
     return text
 
 
+def heading(sections: Iterable[Section], name: str) -> str:
+    """A heading in the prompt's own style, so that what we add falls under none of the user's. May be empty."""
+    line = next(
+        (line for s in reversed(list(sections)) if _title(line := s.text.lstrip().partition("\n")[0])), ""
+    )
+    return line and (f"{line.split()[0]} {name}\n" if line.startswith("#") else f"**{name}**\n")
+
+
 def slots(text: str) -> set[str]:
     return {key(name) for name in SLOT.findall(text)}
 

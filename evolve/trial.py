@@ -7,9 +7,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from evolve.crew import Crew
 from evolve.errors import InputError, RunError
 from evolve.gate.significance import interval, measured
-from evolve.job import Crew, Job
+from evolve.job import Job
 from evolve.models.budget import Budget
 from evolve.models.journal import Journal
 from evolve.order import Order
@@ -50,7 +51,8 @@ class Opinion:
 def evaluate(order: Order, which: str | None, size: int = DEFAULT_CASES) -> Trial:
     """On feedback and selection cases, less those that the version shows as demos."""
     with _ready(order, which) as (job, budget, version):
-        genome, fitness = version.genome if version else job.space.seed, job.dataset.fitness
+        genome = job.space.repair(version.genome) if version else job.space.seed
+        fitness = job.dataset.fitness
         shown = {demo.case_id for demo in genome.demos}
         cases = [case for case in (*job.splits.feedback, *job.splits.selection) if case.id not in shown]
         size = min(size, job.purse.calls // job.purse.calls_per_case)
@@ -112,7 +114,7 @@ def _ready(order: Order, which: str | None) -> Iterator[tuple[Job, Budget, Versi
     module, limits = order.module_files, order.limits
     registry = Registry(Store(order.workspace), module.name, order.population)
     version = registry.version(which or CHAMPION) if which or registry.aliases() else None
-    with closing(Crew.of(order.workspace, order.population_file, batch=False, name=order.population)) as crew:
+    with closing(Crew.of(order)) as crew:
         crew.model.check()
         job = Job(order.workspace, module, crew, limits, champion=version.genome if version else None)
         with closing(Journal(order.workspace.journal, f"trial-{secrets.token_hex(6)}")) as journal:

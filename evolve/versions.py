@@ -30,6 +30,7 @@ class Label(Stored):
     by_likelihood: bool = False
     free: tuple[str, ...] = ()
     """The parameters that no request shows."""
+    frozen: tuple[str, ...] = ()
     evidence: Verdict | None = None
 
 
@@ -90,7 +91,7 @@ def needs_forge(genome: Genome, label: Label) -> list[str]:
     ]
 
 
-def outline(genome: Genome) -> list[str]:
+def outline(genome: Genome, form: Form | None = None) -> list[str]:
     """The whole genome as lines, for reading and for diffs."""
     lines = genome.prompt.splitlines()
     for demo in genome.demos:
@@ -100,9 +101,15 @@ def outline(genome: Genome) -> list[str]:
     lines += [f"{name} = {json.dumps(value)}" for name, value in sorted(genome.params.items())]
     if genome.bias:
         lines.append("bias: " + ", ".join(f"{label} {value:+.2f}" for label, value in genome.bias.items()))
+    if form:
+        lines += [f"{{{{{name}}}}} is {value!r}" for name, value in form.constants.items()]
+        lines.append(
+            f"inputs: {', '.join(form.inputs)}; answer: {', '.join(form.answer.choices) or form.answer.kind}"
+        )
     return lines
 
 
-def diff(old: Genome, new: Genome) -> list[str]:
-    lines = list(difflib.unified_diff(outline(old), outline(new), lineterm="", n=1))[2:]
+def diff(old: list[str], new: list[str]) -> list[str]:
+    """Between two outlines."""
+    lines = list(difflib.unified_diff(old, new, lineterm="", n=1))[2:]
     return ["..." if line.startswith("@@") else line for line in lines][1:]

@@ -31,9 +31,9 @@ class AnswerFormat(BaseModel):
     @property
     def max_tokens(self) -> int:
         """Room for a reply, unless the module says otherwise."""
-        return 64 if self.choices else 512
+        return 256 if self.choices else 512
 
-    def read(self, text: str) -> Reading | None:
+    def read(self, text: str, *, truncated: bool = False) -> Reading | None:
         """The answer in a reply, or None where there is not exactly one.
 
         A label is spelled as in `choices`, and a number in plain digits. A JSON answer is a dict of
@@ -42,6 +42,8 @@ class AnswerFormat(BaseModel):
         if text in self.choices:
             return Reading(text)
         text = replies.spoken(text)
+        if truncated and self.kind not in ("text", "json"):
+            text = replies.opening_answer(text)
         if not text:
             return None
         answer: Answer | None = text

@@ -59,6 +59,7 @@ class Record:
     params: Params = field(default_factory=dict)
     logprobs: tuple[float, ...] | None = None
     """For each of the answer's choices, before the genome's bias."""
+    truncated: bool = False
     usd: float = 0.0
     """What this decision costs at the ordinary price, whoever paid for it."""
 

@@ -61,6 +61,15 @@ def spoken(text: str) -> str:
     return text.strip()
 
 
+def opening_answer(text: str) -> str:
+    """Of a reply that was cut short, only a terse first sentence can be the answer: the rest is reasoning."""
+    first, *rest = re.split(r"\n|\. | - ", text, maxsplit=1)
+    terse = (
+        len(first.split()) <= 4 and not first.rstrip().endswith(":") and not first.startswith(("#", "Step"))
+    )
+    return first if rest and terse and not (first.isdigit() and text.startswith(first + ". ")) else ""
+
+
 def words(text: str) -> Words:
     """Text without its case and punctuation. Signs that tell labels apart (C++, -1, >50K) are kept."""
     # Normalising sorts each run of accents, which is quadratic in a very long one.

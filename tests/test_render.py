@@ -95,6 +95,18 @@ def test_the_bias_shifts_the_answer_and_its_confidence():
     assert renderer("Say.", bias={"yes": math.log(9)}).read(reply) == ("yes", pytest.approx(0.75))
 
 
-@pytest.mark.parametrize("reply", [Reply("yes", "refused"), Reply("Perhaps.")])
+def test_a_reply_cut_short_counts_if_it_opens_with_its_answer():
+    assert renderer("Say.").read(Reply("**Answer: yes**\n\nSince there is no", "truncated")).answer == "yes"
+
+
+def test_added_examples_fall_under_none_of_the_users_headings():
+    request = renderer("## Legal\nCare.\n\n## Case\n{{text}}", demos=(DEMO,)).request({"text": "x"})
+    assert "Care.\n\n## Examples\n\ntext: Is it?" in request.messages[0].text
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [Reply("yes", "refused"), Reply("Perhaps."), Reply("One could say yes here, and yet", "truncated")],
+)
 def test_refusals_and_chatter_are_unreadable(reply):
     assert renderer("Say.").read(reply) is None

@@ -8,6 +8,7 @@ import pytest
 
 from evolve import InputError, PromptForge
 from evolve.gate.splits import FEEDBACK, HOLDOUT
+from evolve.models.protocol import Reply
 from evolve.search.operators import OPERATORS
 from tests import support
 from tests.servers import serve
@@ -154,6 +155,59 @@ def test_a_changed_constant_reaches_production_with_the_next_run(make_workspace,
     settings.write_text(settings.read_text().replace("Acme", "Zenith"))
     assert evolve(RUN).json["promoted"] is False
     assert PromptForge("tickets", "test").render(text="x").messages[0]["content"] == "Classify for Zenith."
+
+
+def edit(name, old, new):
+    path = Path("datasets/tickets") / name
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_frozen_text_and_slots_follow_the_user_even_while_the_gate_is_closed(make_workspace, model, evolve):
+    prompt = "# Task\nClassify for {{company}}.\n# Legal\nNo advice."
+    make_workspace(prompt=prompt, settings='[constants]\ncompany = "Acme"\n[gate]\ntests = 1\n')
+    edit("module.toml", "format = 1", 'frozen = ["Legal"]')
+    assert evolve(RUN).json["promoted"]
+    edit("prompt.md", "{{company}}.\n# Legal\nNo", "us.\n# Terms\nReally no")
+    edit("module.toml", 'company = "Acme"', "")
+    edit("module.toml", '["Legal"]', '["Terms"]')
+    result = evolve(RUN).json
+    assert (result["version"], result["calls"], result["promoted"]) == (3, 0, False)
+    assert "frozen sections" in result["notes"][0]
+    system, *demos = evolve("registry export tickets --json").json["messages"]
+    assert system["content"].startswith("# Task\nClassify for us.\n")
+    assert system["content"].endswith("# Terms\nReally no advice.")
+    assert "Legal" not in system["content"]
+    assert len(demos) > 10
+    assert evolve(RUN).json["version"] == 3
+
+
+def test_a_champion_that_misses_a_critical_case_is_named_and_offered_a_mend(make_workspace, model, evolve):
+    table = [row | {"vital": "yes" if n == 1 else ""} for n, row in enumerate(support.rows(400))]
+    make_workspace(table, critical="vital")
+
+    def reply(messages):  # demos mend the critical case, and change nothing else
+        mended = len(messages) > 2 and "ticket 000001" in messages[-1]["content"]
+        return "delivery" if mended else "billing"
+
+    model.reply = reply
+    result = evolve(RUN).json
+    assert (result["version"], result["challenger_version"], result["holdout"]) == (1, 2, None)
+    assert "misses the critical case 'ticket 000001" in result["notes"][0]
+
+
+def test_replies_that_are_cut_short_are_not_answers_and_the_remedy_is_named(make_workspace, model, evolve):
+    make_workspace(calls=200)
+    model.reply = lambda messages: Reply("At first sight this is billing, but", "truncated")
+    assert "max_reply_tokens" in evolve("run --population test").out
+    assert evolve("eval tickets --json").json["score"] == 0
+
+
+def test_too_few_groups_spend_no_try(make_workspace, model, evolve):
+    make_workspace([row | {"customer": n // 20} for n, row in enumerate(support.rows(400))], group="customer")
+    shown = evolve("run --population test")
+    assert "6 independent groups" in shown.err
+    assert "add rows of other groups" in shown.out
+    assert not Path("datasets/tickets/ledger").exists()
 
 
 def test_a_users_own_metric_scores_and_advises_the_writer(make_workspace, model, evolve):

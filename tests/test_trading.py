@@ -1,11 +1,13 @@
 """Trading modules through the whole engine."""
 
+import itertools
 import random
 from datetime import datetime
 from pathlib import Path
 
 import pytest
 
+from evolve.models.protocol import Reply
 from tests import support
 
 SOURCES = """
@@ -60,12 +62,41 @@ def test_a_run_spans_the_holdout_and_shows_the_baselines(market, evolve):
     assert "interval" in evolve("run --population test --module trading --max-calls 150").err
 
 
+def test_a_users_own_intervals_are_replayed_as_they_are_named(market, model, evolve):
+    with Path("datasets/trading/module.toml").open("a") as file:
+        file.write('[parameters]\ninterval = { choices = ["1d", "64d"] }\n')
+    seen = evolve("run --population test --module trading --dry-run --json").json
+    assert "next 64d" in seen["messages"][0]["content"]
+    assert seen["splits"]["holdout"] == pytest.approx(4 * 365 / 64, abs=2)
+    settings = Path("datasets/trading/module.toml")
+    settings.write_text(settings.read_text().replace(', "64d"', ""))
+    needed = evolve("run --population test --module trading").err.split("--max-calls ")[1].split()[0]
+    seen = evolve("run --population test --module trading --dry-run --json --max-calls", needed).json
+    assert "next 1d" in seen["messages"][0]["content"]
+
+
+def test_a_failed_request_takes_no_period_out_of_the_backtest(market, model, evolve, monkeypatch):
+    clean = evolve("run --population test --module trading --seed 1 --json").json
+    vote, model.identity = model.reply, "flaky"
+
+    def fail_once(messages):
+        model.reply = lambda messages: Reply("too long", "failed") if next(asked) == 5 else vote(messages)
+        return vote(messages)
+
+    asked = itertools.count()
+    monkeypatch.setattr("evolve.cli.progress.Terminal.gate", lambda self: setattr(model, "reply", fail_once))
+    flaky = evolve("run --population test --module trading --seed 1 --json").json
+    assert "1 cases count as HOLD, because a request for them failed." in flaky["notes"]
+    assert flaky["figures"]["buy and hold"] == clean["figures"]["buy and hold"]
+
+
 def test_changing_the_holdouts_prices_changes_no_request_of_the_search(market, model, evolve, monkeypatch):
+    model.usd_per_token = 1e-6  # a dollar cap makes the plan depend on how long cases are
     searches = []
     monkeypatch.setattr(
         "evolve.cli.progress.Terminal.gate", lambda self: searches.append(list(model.requests))
     )
-    evolve("run --population test --module trading --seed 1")
+    evolve("run --population test --module trading --seed 1 --max-usd 0.4 --max-calls 4000")
     first_gate = model.requests[len(searches[0]) :]
 
     module = market.module("trading")
@@ -74,7 +105,7 @@ def test_changing_the_holdouts_prices_changes_no_request_of_the_search(market, m
         module.data, {}, module.data, datetime.fromisoformat(stored.split('"')[-2]), random.Random(0)
     )
     model.identity, model.requests = "afresh", []
-    evolve("run --population test --module trading --seed 1")
+    evolve("run --population test --module trading --seed 1 --max-usd 0.4 --max-calls 4000")
     assert searches[0] == searches[1]
     assert first_gate != model.requests[len(searches[1]) :]
     assert not any(

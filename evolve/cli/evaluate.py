@@ -58,4 +58,6 @@ def evaluate(
         f"(95% interval {fitness.show(low)} to {fitness.show(high)}) on {len(tried.records):,} cases; "
         f"{len(misses)} missed, {unreadable} of them unreadable, and {tried.failed} requests failed."
     )
+    if cut := sum(record.truncated for record in tried.records):
+        say(f"{cut} replies were cut short: raise `max_reply_tokens` in module.toml.")
     say("Searches see these cases, so an evolved version scores higher here than on new ones.")

@@ -52,7 +52,7 @@ def show(
     if evidence := found.label.evidence:
         say(evidence.sentence)
         figures(evidence.figures)
-    say("\n" + "\n".join(outline(found.genome)))
+    say("\n" + "\n".join(outline(found.genome, found.label.form)))
 
 
 @app.command()
@@ -90,10 +90,10 @@ def diff(
 
     registry = _registry(module, population)
     before, after = registry.version(old), registry.version(new)
-    lines = versions.diff(before.genome, after.genome)
+    lines = versions.diff(*(versions.outline(one.genome, one.label.form) for one in (before, after)))
     if json:
         return emit({"name": registry.name, "old": before.number, "new": after.number, "diff": lines})
-    show_diff(lines or [f"Versions {before.number} and {after.number} have the same genome."])
+    show_diff(lines or [f"Versions {before.number} and {after.number} do not differ."])
 
 
 @app.command()

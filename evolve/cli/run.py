@@ -116,7 +116,7 @@ def _show(result: "Result", several: bool) -> None:
     say(
         f"The champion is version {result.version}. The run took {spent}, and ended because {result.stopped}."
     )
-    if result.challenger_version:
+    if result.challenger_version and (not result.holdout or result.holdout.gain > 0):
         say(f"Next: evolve registry promote {name}  (adopts version {result.challenger_version} as unproven)")
     else:
         say(f"Next: evolve eval {name}, or evolve ui")
@@ -144,9 +144,11 @@ def _show_preview(seen: "Preview") -> None:
         say(f"  [{message['role']}] " + message["content"].replace("\n", "\n    "))
     cap = "" if seen.max_usd is None else f", and never more than {_dollars(seen.max_usd)}"
     say(
-        f"Expect up to {seen.expected_calls:,} calls, {seen.gate_calls:,} of them the gate's. "
+        f"Expect about {seen.expected_calls:,} calls, {seen.gate_calls:,} of them the gate's. "
         f"Estimated cost: {_dollars(seen.expected_usd)}{cap}."
     )
+    if 0 < seen.expected_calls < seen.max_calls:
+        say(f"If caching makes calls cheaper than that, the same dollars buy up to {seen.max_calls:,}.")
     for line in (*seen.notes, seen.gate):
         say(line)
 

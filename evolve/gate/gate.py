@@ -9,7 +9,7 @@ from evolve.errors import LimitReached
 from evolve.gate import power
 from evolve.gate.ledger import Ledger
 from evolve.gate.significance import compare
-from evolve.gate.splits import SHARES, Splits
+from evolve.gate.splits import SHARES, Splits, linked
 from evolve.gate.verdict import Comparison, Verdict
 from evolve.genome import Genome
 from evolve.replay import Evaluator
@@ -59,7 +59,7 @@ class Gate:
 
     def reach(self) -> str:
         """How large a gain this much data can detect."""
-        n, fitness = len(self.sample), self.fitness
+        n, fitness = len(linked(self.sample)), self.fitness
         if isinstance(fitness, SerialFitness):
             from evolve.gate.bootstrap import detectable_sharpe
 
@@ -70,9 +70,10 @@ class Gate:
             return (
                 f"On {days:,} days of holdout, the gate can detect a Sharpe gain of about {gain:.1f} or more."
             )
+        unit = "holdout cases" if n == len(self.sample) else "independent groups"
         if (smallest := power.detectable(n, self.alpha)) is None:
-            return f"With {n} holdout cases the gate can prove no gain; a better prompt stays a challenger."
-        return f"On {n:,} holdout cases, the gate can detect a gain of about {smallest * 100:.0f} points or more."
+            return f"With {n} {unit} the gate can prove no gain; a better prompt stays a challenger."
+        return f"On {n:,} {unit}, the gate can detect a gain of about {smallest * 100:.0f} points or more."
 
     def test(
         self,
@@ -92,7 +93,7 @@ class Gate:
         earlier = self.ledger.of_test(challenger.id, sample)
         if earlier and earlier.decided and earlier is not own:
             return Verdict(sentence="Kept the champion: this challenger was already tested on these cases.")
-        if not earlier and (reason := self._not_worth_a_try(len(cases), whole)):
+        if not earlier and (reason := self._not_worth_a_try(cases, whole)):
             return Verdict(sentence=f"Kept the champion: {reason}.")
         entry = self.ledger.charge(run_id, challenger.id, sample, len(cases), self._arrivals())
         try:
@@ -107,23 +108,28 @@ class Gate:
                 sentence=f"Kept the champion: {missing} got no answer, so no test was made ({cause})."
             )
         self.ledger.decide(entry)
-        return self._verdict([a for a, _ in pairs], [b for _, b in pairs], cases, int(challenger.id, 16))
+        # Time goes on when a request fails: the position is held, and no period leaves the backtest.
+        if not isinstance(self.fitness, SerialFitness):
+            old, new = [a for a, _ in pairs], [b for _, b in pairs]
+        return self._verdict(old, new, len(cases) - len(pairs), int(challenger.id, 16))
 
     def _cases(self, champion: Genome) -> list[Case]:
         # A champion from a teammate's workspace may show one of our holdout cases as a demo.
         shown = {demo.case_id for demo in champion.demos}
         return [case for case in self.sample if case.id not in shown]
 
-    def _not_worth_a_try(self, affordable: int, whole: int) -> str | None:
+    def _not_worth_a_try(self, cases: Sequence[Case], whole: int) -> str | None:
         fewest = power.fewest_cases(self.alpha)
         if whole < fewest:
             more = _rounded((power.cases_needed(0.2, power.DISAGREEMENT, self.alpha) - whole) / SHARES[2])
             return f"{whole} holdout cases can prove nothing; about {more:,} more labels could show 20 points"
-        if affordable < (whole if isinstance(self.fitness, SerialFitness) else fewest):
+        if len(cases) < (whole if isinstance(self.fitness, SerialFitness) else fewest):
             return "the dollars left do not cover the gate, so raise --max-usd"
+        if (groups := len(linked(cases))) < fewest:
+            return f"the gate's cases form {groups} groups, and it needs {fewest} or more: add rows of other groups"
         return None if self.tries_left else "the gate has no try left on these cases"
 
-    def _verdict(self, old: list[Record], new: list[Record], cases: Sequence[Case], seed: int) -> Verdict:
+    def _verdict(self, old: list[Record], new: list[Record], failed: int, seed: int) -> Verdict:
         fitness = self.fitness
         found = compare(fitness, old, new, alpha=self.alpha, seed=seed)
         broken = fitness.violation(new) if isinstance(fitness, SerialFitness) else None
@@ -152,8 +158,9 @@ class Gate:
             notes.append(
                 "Unreadable answers: {} from the champion, {} from the challenger.".format(*unreadable)
             )
-        if len(old) < len(cases):
-            notes.append(f"{len(cases) - len(old)} cases were left out, because a request for them failed.")
+        if failed:
+            fate = "count as HOLD" if isinstance(fitness, SerialFitness) else "were left out"
+            notes.append(f"{failed} cases {fate}, because a request for them failed.")
         return Verdict(
             passed=passed,
             sentence=sentence,
@@ -173,12 +180,15 @@ class Gate:
         scale = max(map(abs, gains)) or 1.0
         spread = max(sum((gain / scale) ** 2 for gain in gains) / found.n, 1 / found.n)
         gain = min(found.gain / scale, 1.0) if found.gain > 0 else _SMALL_GAIN
-        needed = max(power.cases_needed(gain, spread, self.alpha), found.n + 1)
+        # A group counts once, so in the worst case each of its cases says the same.
+        group = found.n / len(linked([record.case for record in old]))
+        needed = max(math.ceil(group * power.cases_needed(gain, spread, self.alpha)), found.n + 1)
         budget = f"a budget of about {_rounded(6 * self.calls_per_case * needed):,} calls"
         if needed <= len(self.splits.holdout):
             remedy = f"{budget}, with the labels that you have,"
         else:
             remedy = f"about {_rounded((needed - len(self.splits.holdout)) / SHARES[2]):,} more labels"
+            remedy += ", in new groups," if group >= 1.5 else ""
             remedy += f" and {budget}" if needed > self.room else ""
         if found.gain > 0:
             return f"That could be luck; {remedy} would settle it."

@@ -23,9 +23,11 @@ def leaderboard(
     fitness: Fitness, records: Mapping[str, Sequence[Record]], unpriced: Sequence[str] = ()
 ) -> list[Standing]:
     """Best first, on the cases that all answered; or, over time, each on the holdout's whole span."""
-    answered = {name: [r for r in own if r.status != "failed"] for name, own in records.items() if own}
+    answered = {name: own for name, own in records.items() if own}
     if answered and not isinstance(fitness, SerialFitness):
-        shared = set.intersection(*({record.case.id for record in own} for own in answered.values()))
+        shared = set.intersection(
+            *({r.case.id for r in own if r.status != "failed"} for own in answered.values())
+        )
         answered = {name: [r for r in own if r.case.id in shared] for name, own in answered.items()}
     standings = []
     for name, own in answered.items():

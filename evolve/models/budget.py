@@ -23,6 +23,8 @@ class Aside:
 
     calls: int = 0
     usd: float = 0.0
+    share: float = 0.5
+    """The most of the cap that `usd` may claim."""
 
 
 class Budget:
@@ -143,11 +145,11 @@ class Budget:
         return self.aside.calls > 0
 
     def _ceiling(self, markup: float) -> float:
-        """Where the search's dollars end. The gate gets at most half, and room for its last worst case."""
+        """Where the search's dollars end. The gate gets at most its share, and room for its last worst case."""
         if not self._searching or self.max_usd == math.inf:
             return self.max_usd
         spendable = self.max_usd - self.largest_hold
-        return spendable - min(self.aside.usd * markup, spendable / 2)
+        return spendable - min(self.aside.usd * markup, spendable * self.aside.share)
 
     @property
     def _pace(self) -> float:

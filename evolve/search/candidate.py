@@ -18,8 +18,13 @@ class Candidate:
     """On the leading race cases, as far as it got."""
     score: float = 0.0
     state: Literal["racing", "stopped", "failed", "finished"] = "racing"
-    eligible: bool = True
-    """False if it gets a critical case wrong or breaks a limit, and so may breed but not challenge."""
+    faults: Sequence[str] = ()
+    """The critical cases that it gets wrong, and the limit that it breaks."""
+
+    @property
+    def eligible(self) -> bool:
+        """With a fault it may breed, but not challenge."""
+        return not self.faults
 
     @property
     def rank(self) -> tuple[bool, float, int]:

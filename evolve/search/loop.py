@@ -32,10 +32,15 @@ class Found:
     best: Candidate | None = None
 
     @property
+    def ahead(self) -> bool:
+        """Whether the best beats the champion on selection, which alone earns it a try at the gate."""
+        return bool(self.best and self.champion and self.best.score > self.champion.score)
+
+    @property
     def challenger(self) -> Candidate | None:
-        """The best, if it may challenge and is ahead of the champion on selection."""
-        ahead = self.best and self.champion and self.best.eligible and self.best.score > self.champion.score
-        return self.best if ahead else None
+        """The best, if it has no fault, and either is ahead or mends the champion's."""
+        wanted = self.ahead or (self.champion and not self.champion.eligible)
+        return self.best if wanted and self.best and self.best.eligible else None
 
 
 @dataclass(kw_only=True)

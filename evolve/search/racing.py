@@ -41,7 +41,9 @@ class Track:
         table = self.evaluator.evaluate([candidate.genome for candidate in candidates], self.critical)
         for candidate, critical in zip(candidates, table, strict=True):
             broken = isinstance(self.fitness, SerialFitness) and self.fitness.violation(candidate.records)
-            candidate.eligible = not broken and not any(map(self.fitness.missed, critical))
+            missed = [" | ".join(r.case.inputs.values())[:60] for r in critical if self.fitness.missed(r)]
+            faults = [f"it misses the critical case {text!r}" for text in missed]
+            candidate.faults = [*faults, f"its {broken}"] if broken else faults
             candidate.state = "finished"
 
     def _advance(self, running: Sequence[Candidate], size: int, rng: random.Random) -> None:

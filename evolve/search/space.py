@@ -9,7 +9,7 @@ from functools import cached_property
 from evolve import sections
 from evolve.genome import MAX_JSON, Demo, Genome
 from evolve.render import Form
-from evolve.sections import Section, key
+from evolve.sections import Section, join, key
 from fitness.base import Case
 from fitness.parameters import Parameter
 
@@ -39,7 +39,7 @@ class Space:
         return [
             at
             for at, section in enumerate(genome.sections)
-            if not self.is_frozen(section) and len(sections.SLOT.sub("", section.body).split()) > 1
+            if not self.is_frozen(section) and len(_words(sections.SLOT.sub("", section.body))) > 1
         ]
 
     def demo_limit(self, genome: Genome) -> int:
@@ -62,7 +62,7 @@ class Space:
         return replace(genome, sections=tuple(parts))
 
     def adopt(self, genome: Genome, feedback: Sequence[Case]) -> Genome:
-        """Bring an earlier night's genome in line with today's settings and data."""
+        """A starting point for the search: today's parameters and sources, and demos that are still right."""
         params = {
             name: genome.params[name]
             if name in genome.params and spec.allows(genome.params[name])
@@ -73,9 +73,35 @@ class Space:
         demos = tuple(self.demo(current[demo.case_id]) for demo in genome.demos if demo.case_id in current)
         context = tuple(used for used in genome.context if used.source in self.sources)
         genome = replace(genome, params=params, context=context)
+        return replace(genome, demos=demos[: self.demo_limit(genome)])
+
+    def repair(self, genome: Genome, once_frozen: Sequence[str] = ()) -> Genome:
+        """The least change that today's settings demand: the seed's frozen sections, and no orphaned slot."""
+        if not self.form:
+            return genome
+        params = {name: spec.start for name, spec in self.parameters.items()}
+        needed = sections.slots(join(self._frozen_sections))
+        filled = {*map(key, (*self.form.inputs, *self.form.constants, *genome.params)), *self._seed_slots}
+        seeds = {key(section.name): section for section in self.seed.sections}
+        kept = []
+        for section in genome.sections:
+            name = key(section.name)
+            outdated = sections.slots(section.text) - filled or (name in once_frozen and name not in seeds)
+            if (current := seeds.get(name) if outdated else section) is not None:
+                kept.append(current)
+        needed |= sections.slots(join(kept))
+        genome = replace(
+            genome,
+            sections=tuple(kept) or self.seed.sections,
+            demos=tuple(demo for demo in genome.demos if demo.inputs.keys() == set(self.form.inputs)),
+            params={
+                **{name: start for name, start in params.items() if key(name) in needed},
+                **genome.params,
+            },
+        )
         for section in self._frozen_sections:
             genome = self.with_section(genome, section)
-        return replace(genome, demos=demos[: self.demo_limit(genome)])
+        return genome
 
     def storable(self, genome: Genome) -> bool:
         constants = json.dumps(self.form.constants) if self.form else ""
@@ -92,13 +118,15 @@ class Space:
             return "empty"
         if old - new:
             return "loses a slot"
-        if new - old - sections.slots(self.seed.prompt) or child.prompt.count("{%") > parent.prompt.count(
-            "{%"
-        ):
+        if new - old - self._seed_slots or child.prompt.count("{%") > parent.prompt.count("{%"):
             return "invents a slot"
         if not set(self._frozen_sections) <= set(child.sections):
             return "changes a frozen section"
         return "pastes a case" if _pastes(child.prompt, parent.prompt, shown) else None
+
+    @cached_property
+    def _seed_slots(self) -> set[str]:
+        return sections.slots(self.seed.prompt)
 
     @cached_property
     def _frozen_sections(self) -> list[Section]:

@@ -125,6 +125,8 @@ class Registry:
         """A person's decision, recorded as unproven."""
         with self.lock():
             version = self.version(which)
+            if version.number == self.aliases()[CHAMPION]:
+                raise InputError(f"Version {version.number} of {self.name} is the champion already.")
             self.crown(version.number, "person")
         return version
 

@@ -25,6 +25,7 @@ _QUIET = {
     # MLflow's own default waits four minutes on a server that is down.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
 }
 
 
@@ -34,6 +35,11 @@ class Store:
         self.folder = workspace.root / "mlruns"
         self.team_uri = workspace.env.get("MLFLOW_TRACKING_URI")
         self.uri = self.team_uri or _sqlite(self.folder / "mlflow.db")
+        # MLflow reads this both as a path and as a URL, so no escaping suits both.
+        if not self.team_uri and re.search(r"\?|%[0-9a-fA-F]{2}", self.uri):
+            raise InputError(
+                f"MLflow cannot open a path with '?' or '%XX' in it: move or rename {workspace.root}."
+            )
 
     @property
     def exists(self) -> bool:

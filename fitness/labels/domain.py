@@ -113,7 +113,7 @@ def _adopt(table: Table, old: Rows, given: Layout) -> Layout:
         if value and (not own or (key == "metric" and value != own)):
             raise InputError(
                 f"--{key.replace('_', '-')} would change how this module's cases are read. "
-                f'Set {key} = "{value}" in its module.toml instead.'
+                f'Add the file without it, and then set {key} = "{value}" in its module.toml.'
             )
     if not all(table.find(name) for name in (*layout.inputs, *layout.fields.values())):
         with suppress(InputError):

@@ -25,7 +25,9 @@ class Match(Fitness):
     """Right or wrong, by the kind of answer. A JSON answer earns the share of its known fields that match."""
 
     def __init__(self, name: str, answer: AnswerFormat) -> None:
-        self.name = name
+        self.name = {"numeric": "numeric match", "exact": "exact match", "macro_f1": "macro-F1"}.get(
+            name, name
+        )
         self.answer = answer
 
     def grade(self, case: Case, reading: Reading | None, params: Params) -> Grade:
@@ -141,11 +143,7 @@ class Judged(Fitness):
     name = "judge"
 
     def grade(self, case: Case, reading: Reading | None, params: Params) -> Grade:
-        if reading is None:
-            return Grade(0.0, "The reply was empty.")
-        raise InputError(
-            'With metric = "judge", a judge model must score the replies. Name one, or another metric.'
-        )
+        return Grade(0.0, "" if reading else "The reply was empty.")  # until the judge's mark replaces it
 
 
 def _answered(record: Record) -> bool:

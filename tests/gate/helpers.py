@@ -4,12 +4,13 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from evolve.contest import Contest
+from evolve.crew import Crew
 from evolve.gate import splits
 from evolve.gate.gate import Gate
 from evolve.gate.ledger import Ledger
 from evolve.gate.verdict import Verdict
 from evolve.genome import Genome
-from evolve.job import Crew, Job
+from evolve.job import Job
 from evolve.models.budget import Budget
 from evolve.models.journal import Journal
 from evolve.opening import Shelf
@@ -71,11 +72,7 @@ def contest(workspace, model=None, *, run_id="run", module="tickets", population
     """A run up to its verdict, from the seed. The same `run_id` resumes it. `flags` are an `Order`'s."""
     order = Order(workspace, module, population, **flags)
     files, limits = order.module_files, order.limits
-    crew = (
-        Crew(model, model, model, None)
-        if model
-        else Crew.of(workspace, order.population_file, batch=order.batch)
-    )
+    crew = Crew(model, model, model, None) if model else Crew.of(order)
     with closing(crew), closing(Journal(workspace.journal, run_id)) as journal:
         job = Job(workspace, files, crew, limits)
         gate = job.gate(Ledger(files.ledger(population), files.settings.gate.tests))

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from evolve import data
+from evolve.crew import Crew
 from evolve.gate.ledger import Ledger
-from evolve.job import Crew, Job
+from evolve.job import Job
 from evolve.workspace.population import Limits
 from tests import support
 from tests.memory.helpers import at, entry, remember

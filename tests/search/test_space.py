@@ -40,12 +40,18 @@ def test_proposals_are_checked_before_they_cost_anything(child, objection):
     assert SPACE.objection(child, SEED, [{"text": "Where's my new card?"}]) == objection
 
 
+def test_a_prompt_without_spaces_can_be_rewritten():
+    assert SPACE.editable(Genome(sections.split("请将下面的客户消息分类。\n\n{{text}}"))) == [0]
+
+
 def test_an_old_champion_is_brought_in_line_with_todays_settings_and_data():
     (case,) = cases(1)
     space = replace(SPACE, parameters={"depth": Parameter(low=1, high=3)})
     demos = (Demo(case.id, case.inputs, "an old label"), Demo("gone", {"text": "x"}, "fault"))
     old = replace(rewritten(1, "The old legal text."), demos=demos, params={"depth": 9, "dropped": 1})
-    assert space.adopt(old, [case]) == replace(SEED, demos=(space.demo(case),), params={"depth": 2})
+    assert space.adopt(space.repair(old), [case]) == replace(
+        SEED, demos=(space.demo(case),), params={"depth": 2}
+    )
 
 
 @pytest.mark.parametrize(

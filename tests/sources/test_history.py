@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from evolve import data
+from evolve.crew import Crew
 from evolve.errors import InputError
 from evolve.genome import Context
-from evolve.job import Crew, Job
+from evolve.job import Job
 from evolve.memory.store import Memory
 from evolve.sources import general, pool
 from evolve.sources.live import Live

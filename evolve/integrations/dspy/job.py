@@ -9,13 +9,14 @@ from statistics import fmean
 from typing import Any
 
 from evolve import data, sections
+from evolve.crew import Crew
 from evolve.errors import InputError, LimitReached
 from evolve.gate import splits
 from evolve.genome import MAX_JSON, Genome
 from evolve.integrations.dspy import examples, genes
 from evolve.integrations.dspy.engine import MAX_TOKENS
 from evolve.integrations.dspy.replay import TEACHES, Metric, ProgramReplay
-from evolve.job import Crew, Job
+from evolve.job import Job
 from evolve.models.budget import Budget
 from evolve.models.protocol import Message, Request, Text, Usage
 from evolve.plan import MOST_CALLS, Plan, Purse

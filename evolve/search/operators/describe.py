@@ -4,7 +4,7 @@ import random
 
 from evolve.genome import Genome
 from evolve.search.operators.base import Bench, Operator, Parents
-from evolve.sections import Section
+from evolve.sections import Section, heading
 
 _SECTION = "How to answer"
 
@@ -30,4 +30,5 @@ class DescribeAnswer(Operator):
 
     def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
         assert bench.space.form
-        return bench.space.with_section(parents.genome, Section(_SECTION, bench.space.form.answer.describe()))
+        text = heading(parents.genome.sections, _SECTION) + bench.space.form.answer.describe()
+        return bench.space.with_section(parents.genome, Section(_SECTION, text))

@@ -190,7 +190,7 @@ def test_a_later_file_may_name_its_columns_differently_but_not_change_the_module
     module.add("message,category\nb,y\n")
     module.add("what,team,mood\nc,x,glad\n", inputs=("what",), label="team")
     assert module.outcomes() == [("a", "x"), ("b", "y"), ("c", "x")]
-    with pytest.raises(InputError, match='Set metric = "exact" in its module'):
+    with pytest.raises(InputError, match='set metric = "exact" in its module'):
         module.add("text,label\nd,x\n", metric="exact")
 
 
