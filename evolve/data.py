@@ -107,9 +107,8 @@ def divide(
         if (decisions := len(places[splits.HOLDOUT])) < FEWEST_DECISIONS:
             break
         # A champion is dearer than its seed, and the gate must still meet it at its own pace.
-        if interval == held and purse.gate_room() < decisions <= purse.gate_room(
-            min(2 * purse.calls, purse.limits.calls)
-        ):
+        stretched = purse.gate_room(min(2 * purse.calls, purse.limits.calls))
+        if interval == held and purse.gate_room() < decisions <= stretched:
             purse = replace(purse, gate_floor=decisions)
         if decisions <= purse.gate_room():
             if choices := tuple(name for span, name in own.items() if span >= interval):

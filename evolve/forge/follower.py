@@ -157,8 +157,5 @@ class Follower(Generic[T]):
         log.warning("The registry is not answering, so %s starts from its cache.", self.registry.name)
 
     def _leave_connections(self) -> None:
-        """MLflow pools connections to a database for the whole process, and these are the parent's."""
-        with self.registry.store.reaching():
-            if engine := getattr(self.registry._models.store, "engine", None):
-                engine.dispose(close=False)
+        self.registry.store.leave_connections()
         self._inherited = False

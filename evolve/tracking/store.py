@@ -74,6 +74,12 @@ class Store:
             kind = {"mlflow.experimentKind": "custom_model_development"}  # opens on runs, not traces
             return str(self.client.create_experiment(module, artifacts, kind))
 
+    def leave_connections(self) -> None:
+        """After a fork: MLflow pools database connections for the whole process, and these are the parent's."""
+        with self.reaching():
+            if engine := getattr(self.client._get_registry_client().store, "engine", None):
+                engine.dispose(close=False)
+
     @contextmanager
     def reaching(self) -> Iterator[None]:
         """Turn whatever MLflow, its database driver or its HTTP client raises into one line."""

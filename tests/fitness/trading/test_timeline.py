@@ -22,7 +22,8 @@ from tests.fitness.trading.markets import DAY, HOUR, after_history, bars_of, mar
 
 def contexts(dataset, case):
     history = SimpleNamespace(facts=dataset.facts(case.time))
-    return {name: source(replace(case, outcome=None), history) for name, source in dataset.sources.items()}
+    asked = replace(case, outcome=None)
+    return {name: dataset.sources[name](asked, history) for name in ("regime", "indicators")}
 
 
 def test_the_hourly_ladder():
