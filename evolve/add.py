@@ -1,6 +1,7 @@
 """Creating a module from a user's file, or merging new rows into one."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -55,7 +56,9 @@ def add(
     with workspace.lock(f"{name}.add"):
         created = not (folder / SETTINGS_FILE).exists()
         if created:
-            summary = _create(folder, source, options, fitness or "labels", prompt)
+            summary = _read(
+                source, options, fitness, lambda kind: _create(folder, source, options, kind, prompt)
+            )
         else:
             summary = _merge(workspace.module(name), source, options, fitness, prompt)
     module = workspace.module(name)
@@ -71,6 +74,11 @@ def add(
     return Added(name, created, summary, sizes, notes)
 
 
+def check(source: "Path | pd.DataFrame", options: ReadOptions, fitness: str | None = None) -> Summary:
+    """Read a file as `add` would for a new module, and store nothing."""
+    return _read(source, options, fitness, lambda kind: domain(kind).check(source, options))
+
+
 def pull(workspace: Workspace, name: str) -> Summary:
     module = workspace.module(name)
     if module.settings.starter:
@@ -79,6 +87,36 @@ def pull(workspace: Workspace, name: str) -> Summary:
         )
     with workspace.lock(f"{name}.add"):
         return module.domain.pull(module.data, module.settings.of_domain)
+
+
+def _read(
+    source: "Path | pd.DataFrame", options: ReadOptions, fitness: str | None, read: Callable[[str], Summary]
+) -> Summary:
+    """With no fitness named, a file holds labelled rows or, failing that, plainly bars."""
+    try:
+        return read(fitness or "labels")
+    except InputError:
+        if fitness or not _holds_bars(source, options):
+            raise
+    summary = read("trading")
+    said = "The columns are prices, so the file was read as with --fitness trading."
+    return replace(summary, facts={**summary.facts, "fitness": "trading"}, lines=[said, *summary.lines])
+
+
+def _holds_bars(source: "Path | pd.DataFrame", options: ReadOptions) -> bool:
+    from fitness.files import column_key, read_table
+    from fitness.labels.columns import ANSWERS, INPUTS
+    from fitness.trading.columns import known, plainly_bars
+
+    piped = isinstance(source, Path) and not source.is_file()  # it cannot be read twice
+    if piped or options.inputs or options.label or options.answer or options.metric:
+        return False
+    try:
+        table = read_table(source, options, known)
+    except InputError:
+        return False
+    labelled = set(" ".join([*INPUTS, *ANSWERS]).split()).intersection(map(column_key, table.columns))
+    return not labelled and plainly_bars(table)
 
 
 def _create(

@@ -13,7 +13,9 @@ def add(
     module: ModuleName,
     data: Annotated[Path, typer.Option(help="Labelled rows, or price bars.")],
     options: Any,
-    fitness: Annotated[str | None, typer.Option(help="labels (the default) or trading.")] = None,
+    fitness: Annotated[
+        str | None, typer.Option(help="labels or trading. By default the columns decide.")
+    ] = None,
     prompt: Annotated[str | None, typer.Option(help="The prompt that you use today.")] = None,
     prompt_file: Annotated[Path | None, typer.Option(help="The same, from a file.")] = None,
     json: Json = False,

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fitness.errors import InputError
 from fitness.files.numbers import read_numbers
-from fitness.files.table import Mask, Table, mask, quote
+from fitness.files.table import Mask, Table, listed, mask, quote
 
 Times = NDArray[np.datetime64]
 
@@ -23,6 +23,7 @@ _CLOCK = re.compile(
     r"\s?(Z|UTC|GMT)?\s?(?:([-+])(\d\d?):?(\d\d)?)?",
     re.IGNORECASE,
 )
+_NAMED_ZONE = re.compile(r"(.*?[\d.Mm]) ?[ (\[](?![AP]M$)([A-Z]{2,5}|[A-Z]\w+(?:/[\w-]+)+)[)\]]?")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/. \u5e74] ?(\d\d?)(?:[-/. \u6708] ?(\d\d?)[.\u65e5]?)?|(\d\d)(\d\d))")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -100,7 +101,7 @@ def _from_text(table: Table, name: str, text: pa.ChunkedArray, chosen: Mask) -> 
     spellings, which = days.dictionary.to_pylist(), days.indices.to_numpy()
     day_first = _day_first(table, name, spellings, which, chosen)
     dates = np.array([_date(spelling, day_first) for spelling in spellings], "datetime64[D]")
-    readings = [_clock(spelling) for spelling in clocks.dictionary.to_pylist()]
+    readings = _clocks(table, name, clocks, chosen)
     offsets = np.array([micros for micros, _ in readings], "timedelta64[us]")[clocks.indices.to_numpy()]
     zoned = np.array([zoned for _, zoned in readings])[clocks.indices.to_numpy()]
     times = dates[which] + offsets
@@ -155,6 +156,35 @@ def _date(text: str, day_first: bool) -> date | None:
         return None
 
 
+def _clocks(
+    table: Table, name: str, clocks: pa.DictionaryArray, chosen: Mask
+) -> list[tuple[int | None, bool]]:
+    """A zone's name does not give its offset: CST is Chicago's and China's, and many write EST all year."""
+    spellings = clocks.dictionary.to_pylist()
+    readings = [_clock(spelling) for spelling in spellings]
+    zones: dict[str, int] = {}
+    for at, spelling in enumerate(spellings):
+        if readings[at][0] is None and (match := _NAMED_ZONE.fullmatch(spelling)):
+            micros, zoned = _clock(match[1])
+            readings[at] = micros, zoned or match[2] in ("UTC", "GMT")
+            if micros is not None and not readings[at][1]:
+                zones.setdefault(match[2], at)
+    if zones and not table.options.timezone:
+        zone, at = next(iter(zones.items()))
+        row = int(np.flatnonzero(chosen)[np.argmax(clocks.indices.to_numpy() == at)])
+        example = table.option("timezone", zone if "/" in zone else "America/New_York")
+        raise InputError(
+            f"{table.at(row)}: {table.cell(name, row)} names the time zone {zone} but not its offset. "
+            f"Say which zone is meant, as in {example}."
+        )
+    if len(zones) > 1 and zones.keys() - {datetime(2020, m, 1, tzinfo=_zone(table)).tzname() for m in (1, 7)}:
+        raise InputError(
+            f"{table.name} has several time zones in {quote(name)} ({listed(zones, 5)}). "
+            "Write offsets such as -05:00 in their place."
+        )
+    return readings
+
+
 def _clock(text: str) -> tuple[int | None, bool]:
     """Microseconds after midnight, and whether the text names its zone, in which case they are UTC."""
     if not (match := _CLOCK.fullmatch(text or "0")):
@@ -169,19 +199,22 @@ def _clock(text: str) -> tuple[int | None, bool]:
     return seconds * 1_000_000 + int((match[4] or "")[:6].ljust(6, "0")), bool(match[6] or match[7])
 
 
+def _zone(table: Table) -> ZoneInfo:
+    name = table.options.timezone or "UTC"
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InputError(
+            f"There is no time zone {quote(name)}. Name one as in {table.option('timezone', 'Europe/Paris')}."
+        ) from None
+
+
 def _to_utc(table: Table, local: Times) -> Times:
     if not table.options.timezone:
         return local
     import pandas as pd
 
-    try:
-        zone = ZoneInfo(table.options.timezone)
-    except (KeyError, ValueError, OSError):
-        raise InputError(
-            f"There is no time zone {quote(table.options.timezone)}. "
-            f"Name one as in {table.option('timezone', 'Europe/Paris')}."
-        ) from None
-    index = pd.DatetimeIndex(local)
+    zone, index = _zone(table), pd.DatetimeIndex(local)
     # When clocks go back an hour comes twice, and the earlier of the two is summer time.
     summer = ~index.duplicated("last" if len(local) and local[0] > local[-1] else "first")
     times: Times = index.tz_localize(zone, ambiguous=summer, nonexistent="NaT").tz_convert(None).to_numpy()

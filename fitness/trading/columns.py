@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitness.errors import InputError
-from fitness.files import Table, read_numbers
+from fitness.files import Table, read_numbers, read_times
+from fitness.files.numbers import looks_numeric
 from fitness.files.table import blank, listed, quote
 
 PRICES = ("open", "high", "low", "close")
@@ -42,6 +43,9 @@ _DERIVED = {
     "sell",
 }
 _QUOTED = {"quote", "usd", "usdt", "usdc", "eur", "gbp", "jpy", "currency", "to"}
+_EDGE = "(?:time|date|bar)?(?:{})(?:time|date|timestamp|ts)?"
+_START = re.compile(_EDGE.format("open(?:s|ed|ing)?|start(?:s|ed|ing)?|begin(?:s|ning)?"))
+_END = re.compile(_EDGE.format("clos(?:e[sd]?|ing)|end(?:s|ed|ing)?"))
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?|\d{1,6}", re.IGNORECASE)
 
 
@@ -53,6 +57,8 @@ class Columns:
     prices: tuple[str, ...]
     """Open, high, low and close; or the only price."""
     volume: str | None
+    adjusted: str | None = None
+    """An adjusted close that differs from the close."""
 
 
 def known(name: str) -> bool:
@@ -67,6 +73,21 @@ def meaning(name: str) -> str | None:
         return None if found & {"high", "low"} else "time"
     roles = [role for role in ("volume", *PRICES, "price", "symbol") if role in found]
     return roles[0] if roles and not _DERIVED.intersection(words) else None
+
+
+def plainly_bars(table: Table) -> bool:
+    """Whether the columns leave no doubt, whatever faults the rows have."""
+    found = set(map(meaning, table.columns))
+    if {"open", "high", "low"} <= found and found & {"close", "price"}:
+        return True
+    try:
+        columns = find_columns(table)
+        timed = ~np.isnat(read_times(table, columns.time))
+    except InputError:
+        return False
+    others = [name for name in table.columns if name != columns.time and meaning(name) != "time"]
+    figures = (looks_numeric(table.text(name)[:1000]) for name in others if meaning(name) != "symbol")
+    return bool(timed.mean() > 0.5) and all(numeric.mean() > 0.5 for numeric in figures)
 
 
 def find_columns(table: Table) -> Columns:
@@ -105,13 +126,12 @@ def find_columns(table: Table) -> Columns:
             f"{table.name} has no column for {listed(missing if time else ['time'])}. Its columns are "
             f"{listed(table.columns)}. Name them time, open, high, low, close and volume."
         )
-    adjusted = [name for name in named.get("close", ()) if _adjusted(name) and name not in prices]
-    if adjusted and not table.columns[adjusted[0]].equals(table.columns[prices[-1]]):
-        table.notes.append(
-            f"Used {quote(prices[-1])}, not {quote(adjusted[0])}: returns leave out dividends."
-        )
+    closes = (name for name in named.get("close", ()) if _adjusted(name))
+    adjusted = next((n for n in closes if not table.columns[n].equals(table.columns[prices[-1]])), None)
+    if adjusted:
+        table.notes.append(f"Used {quote(prices[-1])}, not {quote(adjusted)}: returns leave out dividends.")
     volumes = sorted(named.get("volume", ()), key=lambda name: bool(_QUOTED.intersection(_words(name))))
-    return Columns(time, _ends(time), prices, volumes[0] if volumes else None)
+    return Columns(time, _ends(time), prices, volumes[0] if volumes else None, adjusted)
 
 
 def _words(name: str) -> list[str]:
@@ -124,13 +144,13 @@ def _adjusted(name: str) -> bool:
 
 
 def _ends(name: str) -> bool:
-    return bool(re.search("clos|end", name, re.IGNORECASE))
+    return any(map(_END.fullmatch, _words(name)))
 
 
 def _time_rank(name: str) -> tuple[bool, ...]:
     """The bar's start is best, and then a count of seconds, which needs no time zone."""
-    patterns = ("open|start|begin", "unix|epoch|stamp", "date|time")
-    return _ends(name), *(not re.search(pattern, name, re.IGNORECASE) for pattern in patterns)
+    starts, patterns = any(map(_START.fullmatch, _words(name))), ("unix|epoch|stamp", "date|time")
+    return _ends(name), not starts, *(not re.search(pattern, name, re.IGNORECASE) for pattern in patterns)
 
 
 def _plainest(table: Table, names: list[str]) -> str | None:

@@ -17,6 +17,7 @@ from fitness.errors import InputError
 from fitness.files import Table, count, iso, read_numbers, read_table, read_times
 from fitness.files.table import Mask, blank, is_text, mask, quote
 from fitness.files.times import Times
+from fitness.trading import faults
 from fitness.trading.bars import VALUES, Bars, load_bars, save_bars, usual_step
 from fitness.trading.columns import Columns, find_columns, known
 from fitness.trading.spacing import describe_step, early, gaps
@@ -76,18 +77,21 @@ def _read(source: Path | pd.DataFrame, options: ReadOptions, step: timedelta | N
     columns = find_columns(table)
     _trim(table, columns)
     time = read_times(table, columns.time)
-    values = _numbers(table, columns)
+    values, adjusted = _numbers(table, columns)
     rows = np.flatnonzero(_valid(table, columns, time, values))
     rows = _in_order(table, columns, time, values, rows)
+    # Some sites stamp a bar with its last instant, such as 23:59:59.999.
+    last_instant = bool((time[rows].astype("datetime64[s]").astype(np.int64) % 60 == 59).all())
+    rows = faults.opened(table, columns, time, rows, ends=columns.ends or last_instant, step=step)
+    if adjusted is not None:
+        values = faults.undo_splits(table, columns, values, adjusted, rows)
+    rows = faults.believable(table, columns, values, rows)
     if not len(rows):
-        raise InputError(f"{table.name} has no row with a time and prices above zero. Export it again.")
+        raise InputError(f"{table.name} has no row with a past time and prices above zero. Export it again.")
     time, (first, high, low, close, volume) = time[rows], (column[rows] for column in values)
 
-    # Some sites stamp a bar with its last instant, such as 23:59:59.999.
-    second = time.astype("datetime64[s]")
-    last_instant = (second.astype(np.int64) % 60 == 59).all()
     if last_instant:
-        time = second + np.timedelta64(1, "s")
+        time = time.astype("datetime64[s]") + np.timedelta64(1, "s")
     if len(time) == 1 and not step:
         raise InputError(f"{table.name} has one bar, which does not show how long a bar is. Export more.")
     own = usual_step(time) if len(time) > 1 else None
@@ -114,7 +118,8 @@ def _read(source: Path | pd.DataFrame, options: ReadOptions, step: timedelta | N
     if len(columns.prices) == 1:
         table.notes.append(
             f"Each row has one price ({quote(columns.prices[0])}), which stands for its bar's open, "
-            "high, low and close. Stops and indicators cannot see what happened in between."
+            "high, low and close. Stops and indicators cannot see what happened in between, and "
+            "only decisions two or more bars apart see a move."
         )
     bars = Bars(time, first, high, low, close, volume, step)
     _check_spacing(table, bars, rows)
@@ -140,7 +145,7 @@ def _trim(table: Table, columns: Columns) -> None:
             label = table.cell(columns.time, row).strip("' ")
             priced = any(re.match(r"'\W*\d", table.cell(name, row)) for name in columns.prices)
             timed = re.search(r"\d", label) and len(re.findall(r"[^\W\d]{4,}", label)) < 2
-            if timed or (priced and (not label or edge.step == 1)):
+            if timed or (priced and (not label or ":" in label.rstrip(":") or edge.step == 1)):
                 break
             kept[row] = False
     if not kept.any():
@@ -152,18 +157,19 @@ def _trim(table: Table, columns: Columns) -> None:
         table.keep(kept)
 
 
-def _numbers(table: Table, columns: Columns) -> list[Floats]:
-    """Open, high, low, close and volume."""
+def _numbers(table: Table, columns: Columns) -> tuple[list[Floats], Floats | None]:
+    """Open, high, low, close and volume; and the adjusted close."""
     texts = [table.columns[name][:1000] for name in columns.prices if is_text(table.columns[name])]
     if any(pc.any(pc.match_substring_regex(text, r"^\d{1,3}(\.\d{3}){3,}$")).as_py() for text in texts):
         digits = [pc.replace_substring_regex(text, r",.*|\D", "") for text in texts]
         _check_decimals(
             table, columns, [pc.utf8_lpad(d, 1, "0").cast(pa.float64()).to_numpy() for d in digits]
         )
-    numbers = read_numbers(table, [*columns.prices, *filter(None, [columns.volume])])
+    numbers = read_numbers(table, [*columns.prices, *filter(None, [columns.volume, columns.adjusted])])
+    adjusted = numbers.pop() if columns.adjusted else None
     volume = numbers.pop() if columns.volume else np.full(len(table), np.nan)
     _check_decimals(table, columns, [column[:1000] for column in numbers])
-    return [*(numbers * 4)[:4], volume]
+    return [*(numbers * 4)[:4], volume], adjusted
 
 
 def _check_decimals(table: Table, columns: Columns, prices: list[Floats]) -> None:

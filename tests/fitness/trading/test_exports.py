@@ -109,7 +109,7 @@ def test_one_price_a_row_makes_flat_bars(read):
 
 
 def test_small_faults_are_mended_and_reported(read):
-    rows = ("01,0,2,1,2,5", "02,1,3,2,3,5", "03,3,3,2,3.01,-", "03,3,3,2,3.01,-", "04,3,4,3,4,5")
+    rows = ("01,0,2,1,2,5", "02,1.95,3,2,3,5", "03,3,3,2,3.01,-", "03,3,3,2,3.01,-", "04,3,4,3,4,5")
     bars, summary = read(HEADER + "".join(f"2024-01-{row}\n" for row in rows))
     assert (bars.open.tolist(), bars.high.tolist()) == ([2, 3, 3], [3, 3.01, 4])
     for words in (
