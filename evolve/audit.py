@@ -2,16 +2,18 @@
 
 import random
 import shutil
+import sys
 import tempfile
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, closing, contextmanager
+from contextlib import chdir, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import cycle
 from pathlib import Path
 
-from evolve import data
+from evolve import data, reads
 from evolve.errors import InputError
 from evolve.gate.splits import Assignments
 from evolve.memory import store
@@ -25,6 +27,7 @@ from fitness.answers import Answer, AnswerFormat
 from fitness.base import Case
 from fitness.domain import Dataset, Timeline
 from fitness.labels.editing import garbled
+from fitness.trading.domain import Trading
 
 DECISIONS = 20
 
@@ -46,11 +49,17 @@ class Audit:
     parts: list[str]
     leaks: list[Leak]
     """The first for each part."""
+    unaltered: dict[str, list[str]]
+    """For each source that has any, the data files that it reads and the audit cannot alter."""
+
+    @property
+    def passed(self) -> bool:
+        return not self.leaks and not self.unaltered
 
 
 def audit(workspace: Workspace, name: str, decisions: int = DECISIONS) -> Audit:
     """Covers the inputs, every built-in source and the module's own, which are all that a prompt varies by."""
-    module, rng = workspace.module(name), random.Random(0)
+    module, rng, imported = workspace.module(name), random.Random(0), set(sys.modules)
     entries = data.remembered(workspace, module)
     loaded = data.combine(module, data.read(workspace, module), entries)
     placed = data.place(workspace, module, loaded, store=False)
@@ -61,29 +70,44 @@ def audit(workspace: Workspace, name: str, decisions: int = DECISIONS) -> Audit:
     chosen = [cases[at] for at in sorted(rng.sample(range(len(cases)), min(decisions, len(cases))))]
     populations = sorted({entry.population for entry in entries}) or [""]
     leaks: dict[str, Leak] = {}
+    opened: dict[str, set[Path]] = defaultdict(set)
     with _copy(workspace, module) as (copy, copied):
 
-        def parts(case: Case, population: str, *, altered: bool) -> dict[str, str]:
+        def parts(case: Case, population: str, *, altered: bool, cut: bool = False) -> dict[str, str]:
             assert case.time
             if altered:
                 module.domain.alter_after(module.data, module.settings.of_domain, copied.data, case.time, rng)
             else:
                 shutil.copyfile(module.data, copied.data)
+            if cut and case.known_at and isinstance(module.domain, Trading):
+                module.domain.cut_after(copied.data, case.known_at)
             shutil.rmtree(store.path(copy).parent, ignore_errors=True)
             with closing(store.Memory(copy)) as memory:
                 memory.merge(_alter_memory(entries, case, dataset) if altered else entries)
-            return _parts(copy, copied, case, placed, population)
+            try:
+                return _parts(copy, copied, case, placed, population, opened, altered=altered)
+            finally:
+                reads.forget_imports(imported)
 
-        for case, population in zip(chosen, cycle(populations)):
+        # How much data is left gives the future away too, so every other trial ends with its case.
+        for case, population, cut in zip(chosen, cycle(populations), cycle((True, False))):
             assert case.time
-            before, after = parts(case, population, altered=False), parts(case, population, altered=True)
+            before = parts(case, population, altered=False)
+            after = parts(case, population, altered=True, cut=cut)
             if changed := [part for part in before if before[part] != after.get(part) and part not in leaks]:
                 again = parts(case, population, altered=False)
                 for part in changed:
                     leaks[part] = Leak(
                         part, case.time, before[part], after.get(part, ""), again[part] == before[part]
                     )
-    return Audit(len(chosen), list(before), list(leaks.values()))
+        unaltered = {
+            part: outside
+            for part, files in opened.items()
+            if (
+                outside := sorted(str(file) for file in files if not file.is_relative_to(copy.root.resolve()))
+            )
+        }
+    return Audit(len(chosen), list(before), list(leaks.values()), unaltered)
 
 
 def _alter_memory(entries: Sequence[Entry], case: Case, dataset: Dataset) -> Iterator[Entry]:
@@ -109,19 +133,36 @@ def _another(answer: Answer | None, format: AnswerFormat) -> Answer:
 
 
 def _parts(
-    workspace: Workspace, module: Module, case: Case, placed: Assignments, population: str
+    workspace: Workspace,
+    module: Module,
+    case: Case,
+    placed: Assignments,
+    population: str,
+    opened: dict[str, set[Path]],
+    *,
+    altered: bool,
 ) -> dict[str, str]:
-    """Users' files are run anew, since one may read its data as it loads."""
+    """Users' files are run anew, since one may read its data as it loads. What they read joins `opened`."""
     entries = data.remembered(workspace, module)
     loaded = data.combine(module, data.read(workspace, module), entries)
     dataset = data.closest(loaded)
     if isinstance(loaded, Timeline) and (time := case.time):
         case = dataset.cases[bisect_left(dataset.cases, time, key=lambda other: other.time or time)]
     names = list(dict.fromkeys([*dataset.sources, *general.SOURCES, *module.settings.sources]))
-    enabled = context.sources(workspace, names, dataset.sources)
     # As production would see it, which is the most that any replay does.
     view = View(Archive(workspace, module, loaded, placed, Log(module, entries)), case, population)
-    return {**case.inputs, **context.ReplayContext(enabled, lambda _: view)(case, names)}
+    texts = dict(case.inputs)
+    for name in names:
+        try:
+            with reads.watching(opened[name]) if ":" in name else nullcontext():
+                enabled = context.sources(workspace, [name], dataset.sources)
+                texts |= context.ReplayContext(enabled, lambda _: view)(case, [name])
+        except InputError as error:
+            if not altered:
+                raise
+            # It worked on the real data, so it depends on what was altered.
+            texts[name] = f"{type(error.__cause__).__name__}: {error.__cause__}"
+    return texts
 
 
 @contextmanager

@@ -14,13 +14,15 @@ app = group("Check, audit and extend data.")
 def check(
     file: Path,
     options: Any,
-    fitness: Annotated[str, typer.Option(help="labels or trading.")] = "labels",
+    fitness: Annotated[
+        str | None, typer.Option(help="labels or trading. By default the columns decide.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Read a file as `evolve add` would, and say what it holds."""
-    from evolve.workspace.module import domain
+    from evolve.add import check as check_data
 
-    summary = domain(fitness).check(file, options)
+    summary = check_data(file, options, fitness)
     emit(summary.facts) if json else say("\n".join(summary.lines))
 
 
@@ -48,12 +50,21 @@ def audit(
 
     found = run_audit(Workspace.find(), module, decisions)
     if json:
-        emit({"module": module, **asdict(found)})
-    elif not found.leaks:
-        say(f"No look-ahead in {', '.join(found.parts)}, at {found.decisions} decisions.")
+        emit({"module": module, "passed": found.passed, **asdict(found)})
+    elif found.passed:
+        say(
+            f"No look-ahead found in {', '.join(found.parts)}, at {found.decisions} decisions. The audit cannot "
+            "see what a source gets from the network, another process or native code, what is written into its "
+            "code, or what the model remembers."
+        )
+    for part, files in () if json else found.unaltered.items():
+        say(
+            f"{part} is not auditable: it reads {', '.join(files)}, which the audit cannot alter and which may "
+            "hold the future. Use `history.facts` for bars and `history.cases()` for rows."
+        )
     for leak in () if json else found.leaks:
         fault = "looks ahead: altering later data" if leak.repeatable else "is not repeatable: asking again"
         say(
             f"{leak.part} {fault} changed it at {leak.time:%Y-%m-%d %H:%M}, from {leak.before!r} to {leak.after!r}."
         )
-    raise typer.Exit(1 if found.leaks else 0)
+    raise typer.Exit(0 if found.passed else 1)

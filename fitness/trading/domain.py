@@ -73,6 +73,11 @@ class Trading(Domain):
         values = {name: np.concatenate((getattr(bars, name)[:kept], new)) for name, new in later}
         save_bars(Bars(bars.time, **values, step=bars.step), target)
 
+    def cut_after(self, path: Path, time: datetime) -> None:
+        """Drop the bars that close after `time` from the audit's copy."""
+        bars = load_bars(path)
+        save_bars(bars[: count_closed(bars, time)], path)
+
     def pull(self, target: Path, settings: Settings) -> Summary:
         """Append the bars that have closed on the module's exchange since its last one."""
         from fitness.trading.exchange import pull
