@@ -21,7 +21,8 @@ from evolve.tracking.registry import CHAMPION, Registry
 from evolve.tracking.store import Store
 from evolve.versions import Version
 from fitness.answers import Reading
-from fitness.base import Case, Fitness, Record, Review
+from fitness.base import Case, Fitness, Record, Review, SerialFitness
+from fitness.trading.windows import contiguous
 
 DEFAULT_CASES = 200
 
@@ -32,12 +33,19 @@ class Trial:
     """None for the seed, before any run."""
     fitness: Fitness
     records: list[Record]
+    """Without those whose request failed, except in a backtest, where they count as HOLD."""
     failed: int
     score: float
     interval: tuple[float, float]
     review: Review
     calls: int
     usd: float
+
+    @property
+    def period(self) -> tuple[datetime, datetime] | None:
+        """What a backtest covers."""
+        start, end = self.records[0].case.time, self.records[-1].case.known_at
+        return (start, end) if isinstance(self.fitness, SerialFitness) and start and end else None
 
 
 @dataclass(frozen=True)
@@ -56,20 +64,24 @@ def evaluate(order: Order, which: str | None, size: int = DEFAULT_CASES) -> Tria
         shown = {demo.case_id for demo in genome.demos}
         cases = [case for case in (*job.splits.feedback, *job.splits.selection) if case.id not in shown]
         size = min(size, job.purse.calls // job.purse.calls_per_case)
-        (records,) = job.evaluator(budget).evaluate([genome], fitness.order(cases, size, random.Random(0)))
-        answered = [record for record in records if record.status != "failed"]
-        if not answered:
-            raise RunError(
-                f"No case got an answer: {records[0].text if records else 'there are none to ask'}."
-            )
+        serial = isinstance(fitness, SerialFitness)
+        if serial and cases and size:
+            cases = contiguous(cases)[-1][-size:]  # so that buy and hold is that of one period
+        else:
+            cases = fitness.order(cases, size, random.Random(0))
+        (records,) = job.evaluator(budget).evaluate([genome], cases)
+        failed = [record for record in records if record.status == "failed"]
+        if all(record.status in ("failed", "skipped") for record in records):
+            raise RunError(f"No case got an answer: {failed[0].text if failed else 'there are none to ask'}.")
+        scored = [record for record in records if serial or record.status != "failed"]
         return Trial(
             version.number if version else None,
             fitness,
-            answered,
-            len(records) - len(answered),
-            measured(fitness, answered),
-            interval(fitness, answered),
-            fitness.review({"champion": answered}),
+            scored,
+            len(failed),
+            measured(fitness, scored),
+            interval(fitness, scored),
+            fitness.review({"champion": scored}),
             budget.calls,
             budget.usd,
         )

@@ -28,6 +28,7 @@ def evaluate(
     unreadable = sum(record.status == "unreadable" for record in tried.records)
     misses: list[dict[str, Any]] = [
         {
+            "time": record.case.time.isoformat() if record.case.time else None,
             "inputs": dict(record.case.inputs),
             "expected": record.case.outcome,
             "answer": record.reading.answer if record.reading else None,
@@ -40,7 +41,13 @@ def evaluate(
         counts = {"n": len(tried.records), "unreadable": unreadable, "failed": tried.failed}
         score = {"metric": fitness.name, "score": tried.score, "low": low, "high": high}
         about = {"module": order.module, "population": order.population, "version": tried.version}
-        return emit(about | score | counts | {"calls": tried.calls, "usd": tried.usd, "misses": misses})
+        review = {
+            "period": [time.isoformat() for time in tried.period] if tried.period else None,
+            "figures": {name: dict(row) for name, row in tried.review.figures.items()},
+            "notes": list(tried.review.notes),
+        }
+        spent = {"calls": tried.calls, "usd": tried.usd}
+        return emit(about | score | counts | review | spent | {"misses": misses})
     rows = [
         [
             textwrap.shorten(str(cell), 90, placeholder="...")
@@ -49,14 +56,26 @@ def evaluate(
         for miss in misses
         for shown in [(miss["expected"], miss["answer"] or f"unreadable: {miss['text']}")]
     ]
-    if rows:
+    # Most votes differ from hindsight's even in a good strategy, so a backtest lists none.
+    if rows and not tried.period:
         table(["expected", "answered", "input"], rows)
         say()
     figures(tried.review.figures)
+    for note in tried.review.notes:
+        say(note)
+    if tried.period:
+        start, end = tried.period
+        detail = (
+            f" from {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC, the latest stretch outside the holdout; "
+            f"{unreadable} unreadable votes and {tried.failed} failed requests count as HOLD."
+        )
+    else:
+        detail = (
+            f"; {len(misses)} missed, {unreadable} of them unreadable, and {tried.failed} requests failed."
+        )
     say(
         f"{f'Version {tried.version}' if tried.version else 'The seed'}: {fitness.name} {fitness.show(tried.score)} "
-        f"(95% interval {fitness.show(low)} to {fitness.show(high)}) on {len(tried.records):,} cases; "
-        f"{len(misses)} missed, {unreadable} of them unreadable, and {tried.failed} requests failed."
+        f"(95% interval {fitness.show(low)} to {fitness.show(high)}) on {len(tried.records):,} cases{detail}"
     )
     if cut := sum(record.truncated for record in tried.records):
         say(f"{cut} replies were cut short: raise `max_reply_tokens` in module.toml.")

@@ -16,7 +16,10 @@ STYLES = {
     "buy and hold": ("#999999", "-"),
     "staying flat": ("#333333", ":"),
 }
-COLUMNS = ("genome", "side", "entry_bar", "entry_price", "exit_bar", "exit_price", "exit_reason", "return")
+COLUMNS = (
+    *("genome", "side", "entry_bar", "entry_price", "exit_bar", "exit_price", "exit_reason", "return"),
+    *("size", "units", "fees", "equity_after"),
+)
 
 
 def charts(accounts: Mapping[str, Account]) -> dict[str, bytes]:
@@ -55,12 +58,17 @@ def trade_list(plans: Mapping[str, Plan], broker: Broker) -> bytes:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
     for name, plan in plans.items():
+        equity, size = 1.0, plan.rules.get("size", 1.0)
         for bars, signals in plan.stretches:
             for trade in list_trades(bars, signals, broker, **plan.rules):
                 entered, left = np.datetime_as_string(
                     bars.time[[trade.entry_bar, trade.exit_bar]], "s", "UTC"
                 )
-                bought, sold, gain = (f"{x:.10g}" for x in (trade.entry_price, trade.exit_price, trade.gain))
+                units = size * equity / (trade.entry_price * (1 + broker.fee))
+                fees = units * (trade.entry_price + trade.exit_price) * broker.fee
+                equity *= 1 + trade.gain
+                figures = trade.entry_price, trade.exit_price, trade.gain, size, units, fees, equity
+                bought, sold, *rest = (f"{figure:.10g}" for figure in figures)
                 side = "long" if trade.side > 0 else "short"
-                writer.writerow((name, side, entered, bought, left, sold, trade.reason, gain))
+                writer.writerow((name, side, entered, bought, left, sold, trade.reason, *rest))
     return text.getvalue().encode()

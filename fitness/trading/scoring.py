@@ -4,6 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from difflib import get_close_matches
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +55,28 @@ class TradingFitness(SerialFitness):
         self._bars = bars
         self._objective = OBJECTIVES[settings.objective]
         self._max_drawdown = settings.max_drawdown
+
+    def check_parameters(self, declared: Mapping[str, Parameter]) -> None:
+        """Refuse values that no trade can take, and names that were meant for the replay but do nothing."""
+        names = [*FREE, "interval"]
+        for name, parameter in declared.items():
+            if name in FREE:
+                for value in parameter.choices or (parameter.high, parameter.low):
+                    _free({name: value or 0}, name)
+                if parameter.kind == "int" and parameter.low != parameter.high:
+                    raise InputError(
+                        f"The parameter {name} would take whole numbers only. Give it fractions in "
+                        "module.toml, such as { low = 0.01, high = 0.5 }."
+                    )
+            elif name in TradingSettings.model_fields:
+                raise InputError(f"{name} does not evolve. Set it at the top of module.toml instead.")
+            elif name not in names:
+                key = name.lower()
+                within = [known for known in names if known in key or key in known.split("_")]
+                if near := get_close_matches(key, names, 1, 0.75) or within:
+                    raise InputError(
+                        f"The parameter {name!r} in module.toml would change nothing. Did you mean {near[0]!r}?"
+                    )
 
     def hindsight(self, move: float) -> str:
         """The vote whose round trip gains after costs. SELL is right in a fall even where shorts are not."""

@@ -36,7 +36,7 @@ class Market(Timeline):
         self._reveal = settings.reveal
 
     def intervals(self) -> Sequence[timedelta]:
-        return ladder(self.bars.step)
+        return self._intervals
 
     def interval_of(self, params: Mapping[str, Any]) -> timedelta | None:
         interval = interval_of(params)
@@ -75,7 +75,7 @@ class Market(Timeline):
         for bars in (self.bars,) if facts is None else (self.bars, facts):
             if (row := count_closed(bars, time) - 1) < 0:
                 continue
-            due = close_time(bars, row) + (interval_of(params) or bars.step)
+            due = close_time(bars, row) + (interval_of(params) or self._intervals[0])
             until = count_closed(bars, due) - 1
             until += until == row or close_time(bars, until) < due  # the market was shut
             if until < len(bars):
@@ -96,13 +96,30 @@ class Market(Timeline):
         )
 
     @cached_property
+    def _intervals(self) -> list[timedelta]:
+        """A bar of one price opens where it closes, so a case needs two of them to have a move."""
+        rungs, step = ladder(self.bars.step), self.bars.step
+        # Judged before the first decision, so that the holdout's prices have no say.
+        early, rows = self.bars[: self._first + 1], np.arange(1, self._first + 1)
+        if (early.high > early.low).any():
+            return rungs
+        for place, span in enumerate(rungs[1:], 1):
+            lengths = np.diff(rows[decides(early, rows, span)])
+            if np.count_nonzero(lengths < 2) <= len(lengths) / 10:  # weekends shorten cases
+                return rungs[place:]
+        return [2 * step]
+
+    @cached_property
     def _regimes(self) -> NDArray[np.int8]:
         return regimes(self.bars)
 
     def _check(self, interval: timedelta) -> None:
         if interval not in self.intervals():
+            step = show_span(self.bars.step) + (
+                " with one price" if self._intervals[0] > self.bars.step else ""
+            )
             raise InputError(
-                f"Decisions cannot be {show_span(interval)} apart on bars of {show_span(self.bars.step)}. "
+                f"Decisions cannot be {show_span(interval)} apart on bars of {step}. "
                 f"Choose an interval from {', '.join(map(show_span, self.intervals()))}."
             )
 

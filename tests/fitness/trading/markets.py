@@ -37,7 +37,9 @@ def market(bars, **settings):
 
 def after_history(rows, **settings):
     """A daily dataset whose first decision is followed by `rows`. Costs are off unless given."""
-    return market(bars_of([100] * 91 + rows), **{"fee": 0, "slippage": 0} | settings).dataset(DAY)
+    return market(
+        bars_of([(100, 101, 99, 100)] + [100] * 90 + rows), **{"fee": 0, "slippage": 0} | settings
+    ).dataset(DAY)
 
 
 def voting(cases, votes, confidence=None, **params):

@@ -1,3 +1,4 @@
+import csv
 import math
 import random
 from dataclasses import replace
@@ -7,9 +8,10 @@ import pytest
 
 from fitness.answers import Reading
 from fitness.errors import InputError
+from fitness.parameters import Parameter
 from fitness.trading.objectives import OBJECTIVES
 from fitness.trading.windows import contiguous
-from tests.fitness.trading.markets import DAY, HOUR, after_history, market, voting, wander
+from tests.fitness.trading.markets import DAY, HOUR, after_history, bars_of, market, voting, wander
 
 UP_DOWN = [(100, 110, 100, 110), (110, 121, 110, 121), (121, 121, 60, 60.5), (60.5, 121, 60.5, 121)]
 
@@ -148,7 +150,8 @@ def test_review_shows_the_baselines_and_a_gain_that_is_only_fees():
         "becomes +0.0 points."
     ]
     assert review.files["trades.csv"].decode().splitlines()[3:] == [
-        "challenger,long,2020-04-04T00:00:00Z,100,2020-04-04T00:00:00Z,110,end,0.07821782178"
+        "challenger,long,2020-04-04T00:00:00Z,100,2020-04-04T00:00:00Z,110,end,0.07821782178,"
+        "1,0.009900990099,0.02079207921,1.078217822"
     ]
     assert all(review.files[name].startswith(b"\x89PNG") for name in ("equity.png", "drawdown.png"))
 
@@ -164,3 +167,53 @@ def test_a_real_gain_gets_no_note_and_a_champion_can_be_reviewed_alone():
         "return",
         "sharpe",
     ]
+
+
+def test_each_listed_trade_can_be_worked_out_by_hand():
+    dataset = market(wander(200), direction="long-short", objective="return").dataset(DAY)
+    records = voting(dataset.cases[:6] + dataset.cases[20:26], "BHSHBH" * 2, size=0.4)
+    listed = dataset.fitness.review({"champion": records}).files["trades.csv"].decode().splitlines()
+    equity = 1.0
+    for trade in csv.DictReader(listed):
+        entry, exit, units, fees = (
+            float(trade[key]) for key in ("entry_price", "exit_price", "units", "fees")
+        )
+        assert (units * entry * 1.001, trade["size"]) == (pytest.approx(0.4 * equity), "0.4")
+        equity += (1 if trade["side"] == "long" else -1) * units * (exit - entry) - fees
+        assert float(trade["equity_after"]) == pytest.approx(equity)
+    assert (len(listed), equity - 1) == (7, pytest.approx(dataset.fitness.score(records)))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message"),
+    [
+        ("stop_loss", {"low": 1, "high": 5}, "stop_loss is 5"),
+        ("threshold", {"low": 50, "high": 90}, "threshold is 90"),
+        ("size", {"low": 0.0, "high": 1.0}, "size is 0"),
+        ("take_profit", {"choices": (0.1, "5%")}, "take_profit is '5%'"),
+        ("take_profit", {"low": 1, "high": 5}, "whole numbers"),
+        ("stoploss", {"choices": (0.1,)}, "Did you mean 'stop_loss'"),
+        ("Position_Size", {"choices": (0.1,)}, "Did you mean 'size'"),
+        ("fee", {"choices": (0.1,)}, "top of module.toml"),
+    ],
+)
+def test_impossible_declared_parameters_are_refused(name, values, message):
+    fitness = after_history(UP_DOWN).fitness
+    fine = {"stop_loss": Parameter(choices=(0.01, "off")), "max_demos": Parameter(low=0, high=9)}
+    fine |= {"temperature": Parameter(low=0, high=1), "interval": Parameter(choices=("1d",))}
+    fitness.check_parameters(fine)
+    with pytest.raises(InputError, match=message):
+        fitness.check_parameters(fine | {name: Parameter(**values)})
+
+
+def test_bars_of_one_price_are_decided_far_enough_apart_to_move():
+    bars = bars_of([100 * 1.1**day for day in range(200)])
+    timeline = market(bars)
+    case = timeline.dataset(timeline.intervals()[0]).cases[0]
+    assert (case.known_at - case.time, case.outcome) == (2 * DAY, "BUY")
+    assert "moved +10.0%" in timeline.fitness.grade(case, None, {}).feedback
+    assert timeline.settle(case.time, {}) == ("BUY", case.known_at)
+    with pytest.raises(InputError, match="1d with one price"):
+        timeline.dataset(DAY)
+    weekdays = market(bars[np.is_busday(bars.time.astype("datetime64[D]"))])
+    assert {case.outcome for case in weekdays.dataset(weekdays.intervals()[0]).cases} == {"BUY"}

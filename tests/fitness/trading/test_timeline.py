@@ -95,14 +95,15 @@ def test_live_bars_give_the_bytes_of_replay():
     for case in dataset.cases:
         live = dataset.facts(case.time)[-bars_needed(HOUR) :]
         assert describe(live) == case.inputs["market"]
-        texts = {name: source(case, SimpleNamespace(facts=live)) for name, source in dataset.sources.items()}
+        history = SimpleNamespace(facts=live)
+        texts = {name: dataset.sources[name](case, history) for name in ("regime", "indicators")}
         assert texts == contexts(dataset, case)
         assert texts["regime"] == f"Regime {case.stratum}."
 
 
 def test_sources_on_plain_trends():
     for prices, regime, rsi in (range(100, 200), "BULL", 100), (range(200, 100, -1), "BEAR", 0):
-        dataset = market(bars_of(list(prices))).dataset(DAY)
+        dataset = market(bars_of(list(prices))).dataset(2 * DAY)
         texts = contexts(dataset, dataset.cases[-1])
         assert texts["regime"] == f"Regime {regime}."
         assert texts["indicators"].startswith(f"RSI {rsi}. ADX 100.")
