@@ -13,7 +13,7 @@ from evolve.genome import Genome
 from evolve.memory.entry import Entry
 from evolve.memory.exports import SNAPSHOT_FILE, Export
 from evolve.result import Result
-from evolve.search.space import Space
+from evolve.search.space import ANSWER_SECTION, Space
 from evolve.versions import Label, Version
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import SPLITS_FILE, Module
@@ -34,7 +34,12 @@ class Opening(storage.Stored):
 
     def incumbent(self, space: Space) -> Genome:
         """What a challenger has to beat."""
-        return space.repair(self.champion, self.label.frozen) if self.champion and self.label else space.seed
+        if not self.champion or not self.label:
+            return space.seed
+        genome = space.repair(self.champion, self.label.frozen)
+        ours = {part.name for part in genome.sections} - {part.name for part in space.seed.sections}
+        relabelled = space.form and space.form.answer != self.label.form.answer
+        return space.described(genome) if relabelled and ANSWER_SECTION in ours else genome
 
     def changes(self, seed: str, model: str) -> list[str]:
         """What the user has altered since the champion was registered, and what comes of it."""

@@ -18,6 +18,7 @@ class Step(BaseModel):
     tokens: int
     calls: int
     usd: float
+    """What the calls so far are worth, those found in the journal included."""
 
 
 class Result(Stored):

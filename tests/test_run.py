@@ -157,6 +157,17 @@ def test_a_changed_constant_reaches_production_with_the_next_run(make_workspace,
     assert PromptForge("tickets", "test").render(text="x").messages[0]["content"] == "Classify for Zenith."
 
 
+def test_a_new_label_joins_the_champions_list(make_workspace, model, evolve):
+    make_workspace(settings="[gate]\ntests = 1\n")
+    evolve(RUN)
+    evolve(
+        "add tickets --data",
+        support.write_csv("new.csv", [{"text": "ticket 9 is about a crash", "label": "other"}]),
+    )
+    assert evolve(RUN).json["version"] == 3
+    assert "fault, login, other." in evolve("registry export tickets").out
+
+
 def edit(name, old, new):
     path = Path("datasets/tickets") / name
     path.write_text(path.read_text().replace(old, new))

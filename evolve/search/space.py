@@ -14,6 +14,7 @@ from fitness.base import Case
 from fitness.parameters import Parameter
 
 MAX_DEMOS = "max_demos"
+ANSWER_SECTION = "How to answer"
 _DEFAULT_DEMOS = 24
 _PASTED_WORDS = 8
 """So many words of a case in a row are a paste, as is the whole of a shorter case."""
@@ -60,6 +61,12 @@ class Space:
         else:
             parts.insert(self.form.first_case_section(genome), section)
         return replace(genome, sections=tuple(parts))
+
+    def described(self, genome: Genome) -> Genome:
+        """With a section that says how to answer, today's labels included."""
+        assert self.form
+        text = sections.heading(genome.sections, ANSWER_SECTION) + self.form.answer.describe()
+        return self.with_section(genome, Section(ANSWER_SECTION, text))
 
     def adopt(self, genome: Genome, feedback: Sequence[Case]) -> Genome:
         """A starting point for the search: today's parameters and sources, and demos that are still right."""

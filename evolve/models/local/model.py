@@ -38,7 +38,7 @@ class LocalModel(Model):
             if find_spec(package) is None:
                 raise InputError(
                     f"Local models need {package}: install the `local` extra, "
-                    "with `pip install '.[local]'` in evolve's folder."
+                    "with `pip install 'evolve-prompt-engine[local]'`."
                 )
 
     def complete(self, requests: Sequence[Request], meter: Meter | None = None) -> list[Reply]:

@@ -4,9 +4,7 @@ import random
 
 from evolve.genome import Genome
 from evolve.search.operators.base import Bench, Operator, Parents
-from evolve.sections import Section, heading
-
-_SECTION = "How to answer"
+from evolve.search.space import ANSWER_SECTION
 
 
 class DescribeAnswer(Operator):
@@ -25,10 +23,8 @@ class DescribeAnswer(Operator):
             *(c for part in answer.fields.values() for c in part.choices),
         ]
         if answer.kind == "number":
-            return all(section.name != _SECTION for section in genome.sections)
+            return all(section.name != ANSWER_SECTION for section in genome.sections)
         return any(word.casefold() not in prompt for word in words)
 
     def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
-        assert bench.space.form
-        text = heading(parents.genome.sections, _SECTION) + bench.space.form.answer.describe()
-        return bench.space.with_section(parents.genome, Section(_SECTION, text))
+        return bench.space.described(parents.genome)
