@@ -139,8 +139,9 @@ class Job:
 
     def _space(self, dataset: Dataset, form: Form) -> Space:
         settings, genes = self.module.settings, self.crew.model.capabilities.genes
-        parameters = {**genes, **settings.parameters, **dataset.parameters}
-        parameters |= {name: own for name, own in settings.parameters.items() if name != data.INTERVAL}
+        parameters = {**genes, **dataset.parameters, **settings.parameters}
+        if data.INTERVAL in dataset.parameters:  # already cut down to what the budget covers
+            parameters[data.INTERVAL] = dataset.parameters[data.INTERVAL]
         if limit := parameters.get(MAX_DEMOS):
             if limit.kind != "int" or limit.allows(-1):
                 raise InputError(f"`{MAX_DEMOS}` counts demos: give it whole numbers from 0 as low and high.")
@@ -153,6 +154,14 @@ class Job:
                     f"`frozen` names {name!r}, but the prompt's sections are {list(names.values())}."
                 )
         slots = sections.slots(seed.prompt)
+        declared = settings.parameters.items()
+        dataset.fitness.check_parameters(
+            {
+                name: own
+                for name, own in declared
+                if name in dataset.parameters or sections.key(name) not in slots
+            }
+        )
         # What fills no slot and goes to no model can only matter to the fitness.
         unsent = settings.parameters.keys() - genes.keys() - dataset.parameters.keys() - {MAX_DEMOS}
         space = Space(

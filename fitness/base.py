@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitness.answers import Answer, AnswerFormat, Reading
-from fitness.parameters import Params
+from fitness.parameters import Parameter, Params
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +85,9 @@ class Fitness(ABC):
     def asks(self, case: Case, params: Params) -> bool:
         """Whether a genome with these parameters makes a decision on this case."""
         return True
+
+    def check_parameters(self, declared: Mapping[str, Parameter]) -> None:  # noqa: B027
+        """Raise `InputError` where module.toml declares a range or a name that cannot be meant."""
 
     def order(self, cases: Sequence[Case], size: int, rng: random.Random) -> list[Case]:
         """Draw `size` cases for a race, such that every leading part is a fair sample too."""

@@ -75,6 +75,16 @@ def test_a_users_own_intervals_are_replayed_as_they_are_named(market, model, evo
     assert "next 1d" in seen["messages"][0]["content"]
 
 
+@pytest.mark.parametrize(
+    "line", ["stop_loss = { low = 1, high = 5 }", "stoploss = { low = 0.01, high = 0.1 }"]
+)
+def test_an_impossible_parameter_is_refused_before_anything_is_spent(market, evolve, line):
+    with Path("datasets/trading/module.toml").open("a") as file:
+        file.write(f"[parameters]\n{line}\n")
+    refused = evolve("run --population test --module trading --dry-run")
+    assert (refused.status, "stop_loss" in refused.err) == (2, True)
+
+
 def test_a_failed_request_takes_no_period_out_of_the_backtest(market, model, evolve, monkeypatch):
     clean = evolve("run --population test --module trading --seed 1 --json").json
     vote, model.identity = model.reply, "flaky"
