@@ -3,17 +3,21 @@
 import json
 import shutil
 import sqlite3
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 from filelock import Timeout
 
+from evolve import data
 from evolve.errors import InputError
-from evolve.memory.cases import scope_of
+from evolve.memory.cases import scope_of, text_key
 from evolve.memory.quotes import Quotes
 from evolve.memory.store import Memory, wipe
+from evolve.models.protocol import Message, Reply
 from evolve.sources.embeddings import store_path
 from evolve.tracking.registry import Registry, entries
 from evolve.tracking.store import Store
@@ -49,8 +53,8 @@ def forget(workspace: Workspace, tags: Mapping[str, str], only: str | None = Non
         if only and only not in memory.modules():
             workspace.module(only)
         names = [only] if only else sorted({*workspace.modules(), *memory.modules()})
-        wanted, ids, texts = tuple(tags.values()), {}, list[str]()
-        in_files: dict[str, list[str]] = {}
+        wanted, ids, cases = tuple(tags.values()), {}, list[Mapping[str, str]]()
+        in_files: list[str] = []
         for name in names:
             theirs = [entry for entry in memory.entries(name) if scope_of(entry.tags, list(tags)) == wanted]
             ids[name] = [entry.id for entry in theirs]
@@ -60,13 +64,19 @@ def forget(workspace: Workspace, tags: Mapping[str, str], only: str | None = Non
                     if not module.domain.personal:
                         continue
                     if found := module.domain.tagged(module.data, module.settings.of_domain, tags):
-                        in_files[name] = [text for row in found for text in row.values()]
+                        in_files.append(name)
+                        cases += found
                         done.rows += len(found)
             except InputError as error:
                 done.notes.append(f"The file of {name} was not searched. {error}")
-            texts += [text for entry in theirs for text in entry.inputs.values()] + in_files.get(name, [])
+            cases += [entry.inputs for entry in theirs]
         affected = [name for name in names if ids[name] or name in in_files]
-        quotes = Quotes(texts)
+        quotes = Quotes(cases, _common(workspace, memory, tags) if cases else ())
+        if quotes.skipped:
+            done.notes.append(
+                f"Quotations of {quotes.skipped:,} of their cases were not looked for: each of the texts is "
+                "also a label, or an input of a case that stays."
+            )
         if affected:
             done.versions = _versions(workspace, quotes, done)
             done.snapshots = _snapshots(workspace, affected)
@@ -82,6 +92,29 @@ def forget(workspace: Workspace, tags: Mapping[str, str], only: str | None = Non
                 module.domain.remove(module.data, module.settings.of_domain, tags)
         memory.wipe()
     return done
+
+
+def _common(workspace: Workspace, memory: Memory, tags: Mapping[str, str]) -> Iterator[str]:
+    """Texts that are not theirs alone. They come from all modules, since those share the journal."""
+    for kind, name in (Message, "role"), (Reply, "finish"):  # the journal's own words
+        yield from get_args(get_type_hints(kind)[name])
+    for entry in (entry for name in memory.modules() for entry in memory.entries(name)):
+        if scope_of(entry.tags, list(tags)) != tuple(tags.values()):
+            yield from entry.inputs.values()
+    for name in workspace.modules():
+        with suppress(InputError):  # with fewer common texts, more is erased, and never less
+            module = workspace.module(name)
+            if module.is_program:
+                continue
+            file, settings = data.read(workspace, module), module.settings.of_domain
+            answer = data.closest(data.combine(module, file, memory.entries(name))).answer
+            yield from (label for part in (answer, *answer.fields.values()) for label in part.choices)
+            if module.domain.personal:
+                theirs = Counter(map(text_key, module.domain.tagged(module.data, settings, tags)))
+                for case in data.closest(file).cases:
+                    theirs[key := text_key(case.inputs)] -= 1
+                    if theirs[key] < 0:
+                        yield from case.inputs.values()
 
 
 def _versions(workspace: Workspace, quotes: Quotes, done: Forgotten) -> list[str]:

@@ -1,5 +1,8 @@
 """Forgetting a user."""
 
+import sqlite3
+from contextlib import closing
+
 from evolve import data
 from evolve.memory.quotes import Quotes
 from evolve.opening import Shelf
@@ -12,7 +15,7 @@ from tests.memory.helpers import entry, remember, stored
 
 def test_a_quotation_is_found_however_it_was_cut_or_spelled():
     long = " ".join(f"word{n}" for n in range(60))
-    quotes = Quotes(["My card 4111 was stolen", long, "help"])
+    quotes = Quotes({"text": text} for text in ("My card 4111 was stolen", long, "help"))
     assert quotes("Similar:\nmy  CARD 4111 was stolen! -> fraud")
     assert quotes(f"{long[:157]}... -> other")
     assert quotes.in_document('{"text": "first\\nMy card 4111 was stolen"}')
@@ -62,3 +65,32 @@ def test_an_interrupted_run_loses_its_copy_and_a_running_one_is_waited_for(make_
     done = evolve("memory forget --tag user=42 --json").json
     assert (done["snapshots"], done["files"], shelf.unfinished(), stored(workspace)) == (1, [], None, [])
     assert "was not searched" in done["notes"][0]
+
+
+def test_a_short_text_counts_only_with_its_whole_case_and_a_common_one_never():
+    body = "My name is Barnaby and " + "I have waited for weeks " * 8
+    theirs = [("help", "Zebulon"), ("Refund!", ""), ("About my last order", "Xanthippe"), ("x" * 70, body)]
+    cases = [{"subject": subject, "body": text} for subject, text in theirs]
+    quotes = Quotes(cases, ["refund", "Help", "about my last order"])
+    assert quotes.skipped == 1
+    assert quotes("help | Zebulon -> login")
+    assert quotes("subject: About my last order\nbody: Xanthippe")
+    assert quotes.in_document('{"inputs": {"body": "Zebulon", "subject": "help"}}')
+    assert quotes(f"{'x' * 70} | {body[:84]}... -> login")
+    others = ("help | my parcel -> refund", "refund", "Zebulon", "About my last order | late -> refund")
+    assert not any(map(quotes, others))
+
+
+def test_common_texts_cost_neither_the_journal_nor_a_champion(make_workspace, model, evolve):
+    rows = support.rows(320)
+    workspace = make_workspace(rows, calls=500)
+    assert evolve("run --population test --seed 1 --json").json["promoted"]
+    texts = ("Billing!", "Stop", "user", rows[0]["text"])
+    remember(workspace, *(entry(n, text, tags={"user": "42"}) for n, text in enumerate(texts)))
+    with closing(sqlite3.connect(workspace.journal)) as db:
+        paid = db.execute("SELECT count(*) FROM replies").fetchone()
+    done = evolve("memory forget --tag user=42 --json").json
+    assert (done["decisions"], done["requests"], done["versions"], done["files"]) == (4, 0, [], [])
+    assert "of their cases were not looked for" in done["notes"][0]
+    with closing(sqlite3.connect(workspace.journal)) as db:
+        assert db.execute("SELECT count(*) FROM replies").fetchone() == paid > (0,)
