@@ -102,3 +102,22 @@ def test_votes_are_scored_as_the_gate_scores_them(make_workspace, evolve):
     found = evolve("memory analyse --json").json
     assert (found["kind"], found["figures"]["n"], found["figures"]["live"] < -5) == ("worse_live", 300, True)
     assert evolve("memory show --json").json["outcomes"] == 300
+
+
+def test_new_settings_keep_the_alarm_and_its_command_leaves_the_prompt(make_workspace, evolve):
+    workspace = make_workspace(support.rows(40))
+    crown(workspace, "accuracy")
+    registry = Registry(Store(workspace), "tickets", "test")
+    for run in "ab":
+        changes = {"origin": "settings", "run_id": run, "evidence": None}
+        label = registry.version().label.model_copy(update=changes)
+        registry.crown(registry.register(Genome(), label), "settings")
+    remember(workspace, *(e for n in (1, 2, 3, 4) for e in live(10, 8, 100 * n, version=n)))
+    found = evolve("memory analyse --json").json
+    figures = found["figures"]
+    assert (found["kind"], figures["n"], figures["holdout"]) == ("worse_live", 30, 0.9)
+    assert found["command"] == "evolve registry promote tickets.test --version 1"
+    assert evolve(found["command"].removeprefix("evolve "), "--json").json["version"] == 1
+
+    registry.promote(4)
+    assert evolve("memory analyse --json").json["command"] == "evolve registry rollback tickets.test"

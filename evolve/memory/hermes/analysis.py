@@ -38,8 +38,9 @@ def analyse(workspace: Workspace) -> Analysis:
     for module in modules:
         found += disagreements(module)
         for population in (owner for name, owner in registered if name == module.name):
-            champion = Registry(store, module.name, population).champion()
-            if champion and (finding := live_record(module, population, champion)):
+            registry = Registry(store, module.name, population)
+            champion = registry.champion()
+            if champion and (finding := live_record(module, registry, champion)):
                 found.append(finding)
     found.sort(key=lambda finding: _ORDER.index(finding.kind))
     return Analysis(modules, {f"F{number}": finding for number, finding in enumerate(found, 1)}, notes)

@@ -3,15 +3,18 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 
 from scipy.stats import fisher_exact, norm
 
+from evolve.errors import InputError
 from evolve.gate.significance import interval, measured
 from evolve.gate.verdict import Comparison
 from evolve.memory.cases import text_key
 from evolve.memory.entry import Entry
 from evolve.memory.hermes.finding import RISK, Finding
 from evolve.memory.settled import Settled
+from evolve.tracking.registry import Registry
 from evolve.versions import Version
 from fitness.answers import Reading
 from fitness.base import Case, Fitness, Record
@@ -19,14 +22,19 @@ from fitness.base import Case, Fitness, Record
 FEWEST = 20
 
 
-def live_record(module: Settled, population: str, champion: Version) -> Finding | None:
-    own = [e for e in module.entries if (e.population, e.version) == (population, champion.number)]
+def live_record(module: Settled, registry: Registry, champion: Version) -> Finding | None:
+    population, line = registry.population, _lineage(registry, champion)
+    numbers = sorted(version.number for version in line)
+    own = [e for e in module.entries if e.population == population and e.version in numbers]
     if not own or module.archive.module.settings.rubric:  # marking with a judge would cost calls
         return None
     fitness, records = module.archive.dataset.fitness, _records(module, own, champion)
-    name, evidence = f"{module.name}.{population}", champion.label.evidence
-    text = f"{name} version {champion.number} has {len(records):,} settled cases from {len(own):,} decisions"
+    evidence, text = line[-1].label.evidence, f"{registry.name} version {champion.number}"
+    if len(line) > 1:
+        text += f" (version {line[-1].number} under new settings, and counted with it)"
+    text += f" has {len(records):,} settled cases from {len(own):,} decisions"
     figures: dict[str, object] = {"population": population, "version": champion.number, "n": len(records)}
+    figures["versions"] = numbers
     if len(records) < FEWEST:
         return Finding("live", (module.name,), f"{text}: too few to judge.", figures)
     figures["live"] = live = measured(fitness, records)
@@ -44,8 +52,37 @@ def live_record(module: Settled, population: str, champion: Version) -> Finding 
         (module.name,),
         f"{text}: it does worse live.",
         figures,
-        f"evolve registry rollback {name}",
+        _way_back(registry, line),
     )
+
+
+def _lineage(registry: Registry, version: Version) -> list[Version]:
+    """The version, then those that it repeats under new settings. The last is the one that was tested."""
+    line = [version]
+    with suppress(InputError):  # an earlier version was deleted
+        while line[-1].label.origin == "settings":
+            source = next((move.previous for move in line[-1].moves if move.by == "settings"), None)
+            if source is None or source >= line[-1].number:
+                break
+            line.append(registry.version(source))
+    return line
+
+
+def _way_back(registry: Registry, line: Sequence[Version]) -> str | None:
+    """To the last champion that was another prompt. One rollback undoes only the champion's last rise."""
+    for version in line:
+        rises = [move for move in reversed(version.moves) if move.by != "rollback"]
+        for rise in rises:
+            if rise.previous is None:
+                continue
+            with suppress(InputError):  # it was deleted
+                earlier = registry.version(rise.previous)
+                if _lineage(registry, earlier)[-1].number == line[-1].number:
+                    continue
+                if version is line[0] and rise is rises[0]:
+                    return f"evolve registry rollback {registry.name}"
+                return f"evolve registry promote {registry.name} --version {earlier.number}"
+    return None
 
 
 def _p_value(fitness: Fitness, records: Sequence[Record], holdout: Comparison) -> float:
