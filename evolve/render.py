@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from evolve import sections
 from evolve.errors import InputError
 from evolve.genome import Genome
+from evolve.missing import missing
 from evolve.models.protocol import Capabilities, Message, Reply, Request, Text
 from evolve.sections import SLOT, key
 from fitness.answers import AnswerFormat, Reading
@@ -31,13 +32,15 @@ class Form(BaseModel):
 
     def match(self, given: Mapping[str, object]) -> dict[str, str]:
         """A caller's values under the inputs' own names. A lone input may always be called `text`."""
-        values = {key(name): "" if value is None else str(value) for name, value in given.items()}
+        values = {key(name): "" if missing(value) else str(value) for name, value in given.items()}
         if len(self.inputs) == 1 and list(values) == ["text"]:
-            return {self.inputs[0]: values["text"]}
+            values = {key(self.inputs[0]): values["text"]}
         if values.keys() != set(map(key, self.inputs)):
             raise InputError(
                 f"Give the inputs {', '.join(self.inputs)}; these came: {', '.join(given) or 'none'}."
             )
+        if values and not any(map(str.strip, values.values())):
+            raise InputError(f"There is nothing to decide on: give some text in {' or '.join(self.inputs)}.")
         return {name: values[key(name)] for name in self.inputs}
 
     def first_case_section(self, genome: Genome) -> int:

@@ -94,6 +94,7 @@ def import_(
     """Add the decisions of an export, or of an application's own log. Safe to repeat."""
     from evolve.memory import exports, logs
     from evolve.memory.store import Memory
+    from fitness.files.table import count, listed
 
     workspace, mapping = _workspace(), _mapping(mapped, options)
     if workspace.module(module) and not mapping and exports.is_export(file):
@@ -101,11 +102,17 @@ def import_(
     else:
         found = logs.read_log(file, module, _dataset(workspace, module), mapping, population, options)
     with closing(Memory(workspace)) as memory:
-        added, changed = memory.merge(found.entries)
+        added, changed, conflicts = memory.merge(found.entries)
     for note in found.notes:
         tell(note)
+    if conflicts:
+        tell(
+            f"Kept the stored outcome of {count(len(conflicts), 'decision')}, as the file's differs and is "
+            f"undated or older: {listed(conflicts)}. To replace them: evolve memory outcomes {module} FILE."
+        )
     if json:
-        return emit({"module": module, "decisions": len(found.entries), "added": added, "outcomes": changed})
+        about = {"module": module, "decisions": len(found.entries), "added": added, "outcomes": changed}
+        return emit(about | {"conflicts": conflicts})
     say(f"Added {added:,} of {len(found.entries):,} decisions, and changed {changed:,} known ones' outcomes.")
 
 
@@ -114,14 +121,13 @@ def import_(
 def outcomes(module: ModuleName, file: Path, options: Any, mapped: Mapped = None, json: Json = False) -> None:
     """Record outcomes from a file with the columns id, outcome and, if known, known_at."""
     from evolve.memory import logs
+    from evolve.memory.entry import votes_settled
     from evolve.memory.store import Memory
 
     workspace = _workspace()
     answer = _dataset(workspace, module).answer
     if answer.kind == "vote":
-        raise InputError(
-            f"The bars settle {module}'s votes: add them with `evolve add` or `evolve data pull`."
-        )
+        raise InputError(votes_settled(module))
     with closing(Memory(workspace)) as memory:
         given, new, notes = logs.record_outcomes(
             memory, file, module, answer, _mapping(mapped, options), options

@@ -3,7 +3,7 @@
 import asyncio
 import weakref
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import date
 from pathlib import Path
 from typing import Self
 
@@ -61,7 +61,9 @@ class PromptForge:
             )
         return self._runtime.record(prompt._draft, prompt._edition, reply or "")
 
-    def record_outcome(self, decision_id: str, outcome: object, *, known_at: datetime | None = None) -> None:
+    def record_outcome(
+        self, decision_id: str, outcome: object, *, known_at: date | str | None = None
+    ) -> None:
         """Say what the right answer was, which makes a case for the next run. A later call corrects it."""
         self._runtime.record_outcome(decision_id, outcome, known_at)
 
@@ -76,7 +78,7 @@ class PromptForge:
         return await asyncio.to_thread(self.record, prompt, reply)
 
     async def arecord_outcome(
-        self, decision_id: str, outcome: object, *, known_at: datetime | None = None
+        self, decision_id: str, outcome: object, *, known_at: date | str | None = None
     ) -> None:
         await asyncio.to_thread(self.record_outcome, decision_id, outcome, known_at=known_at)
 

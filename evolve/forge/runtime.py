@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 
 from evolve.errors import InputError, RunError
@@ -17,7 +16,9 @@ from evolve.forge.context import Gatherer
 from evolve.forge.follower import Follower
 from evolve.forge.results import Decision, Draft, Edition, Prompt
 from evolve.forge.shapes import arguments
+from evolve.memory.entry import as_known_at, votes_settled
 from evolve.memory.store import Entry, Memory
+from evolve.missing import missing
 from evolve.models import catalog
 from evolve.models.protocol import Capabilities, Meter, Model, Reply, Request
 from evolve.render import Renderer
@@ -160,10 +161,12 @@ class Runtime:
         edition.renderer.form.match(draft.inputs)
         return self.store(draft, edition, Reply(text))
 
-    def record_outcome(self, decision_id: str, outcome: object, known_at: datetime | None) -> None:
+    def record_outcome(self, decision_id: str, outcome: object, known_at: object) -> None:
         self._check_open()
+        if self.follower.current.renderer.form.answer.kind == "vote":
+            raise InputError(votes_settled(self._module))
         with self._storing:
-            self._memory.record_outcome(self._module, decision_id, outcome, known_at)
+            self._memory.record_outcome(self._module, decision_id, outcome, as_known_at(known_at))
 
     def knows(self, decision_id: str) -> bool:
         with self._storing:
@@ -241,4 +244,4 @@ def _tags(tags: Mapping[str, object] | None) -> dict[str, str]:
             '`tags` scopes memory, as in `tags={"user": "17"}`. An input of that name goes in a mapping: '
             '`render({"tags": ...})`.'
         )
-    return {str(name): str(value) for name, value in (tags or {}).items() if value is not None}
+    return {str(name): str(value) for name, value in (tags or {}).items() if not missing(value)}

@@ -1,10 +1,13 @@
 """One decision as memory holds it."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from evolve.errors import InputError
+from evolve.missing import missing
 from fitness.answers import Answer
 from fitness.parameters import Value
 
@@ -38,8 +41,28 @@ def utc(time: datetime) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
+def as_known_at(value: object) -> datetime | None:
+    """A day stands for its start, in UTC."""
+    if missing(value):
+        return None
+    with suppress(ValueError, OverflowError):
+        if isinstance(value, date | str):
+            return utc(datetime.fromisoformat(value.strip() if isinstance(value, str) else value.isoformat()))
+    raise InputError(
+        f"`known_at` takes a datetime, a date or ISO text such as '2024-01-31 14:30', not {value!r:.60}."
+    )
+
+
+def votes_settled(module: str) -> str:
+    return f"The bars settle {module}'s votes: add them with `evolve add` or `evolve data pull`."
+
+
 def as_outcome(value: object) -> Answer:
     """Text, or text by field, as a labelled file would hold it: 3 is "3", and True is "true"."""
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+        raise InputError(
+            f"An outcome is one answer, not a {type(value).__name__}: give text, or a dict of its fields."
+        )
     if not isinstance(value, Mapping):
         outcome: Answer = _text(value)
     else:
@@ -61,8 +84,10 @@ def _folded(answer: object) -> object:
 
 
 def _text(value: object) -> str:
-    if value is None or value != value:  # NaN is how a DataFrame says "none"
+    if missing(value):
         return ""
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, bool):
         return str(value).lower()
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from evolve.errors import InputError
-from evolve.memory.entry import Entry
+from evolve.memory.entry import Entry, votes_settled
 from evolve.memory.store import Memory
 from fitness import replies
 from fitness.answers import Answer, AnswerFormat
@@ -170,6 +170,8 @@ def read_log(
             )
         )
     notes = list(sheet.table.notes)
+    if any(outcomes) and dataset.answer.kind == "vote":
+        notes.append(f"The file's outcomes are not used. {votes_settled(module)}")
     if not sheet.column("time"):
         notes.append(
             "No column gives the time, so the decisions are dated now. To date them: --map time=COLUMN."

@@ -42,6 +42,14 @@ class Mark(NamedTuple):
     erasures: int = 0
 
 
+class Merged(NamedTuple):
+    added: int
+    changed: int
+    """Outcomes of known decisions."""
+    conflicts: list[str]
+    """The decisions that kept their outcome against another."""
+
+
 def path(workspace: Workspace) -> Path:
     return workspace.root / "memory" / "memory.db"
 
@@ -76,18 +84,20 @@ class Memory:
         with self._writing() as db:
             return sum(_settle(db, self._known(module, name), given, at) for name, given, at in outcomes)
 
-    def merge(self, entries: Iterable[Entry]) -> tuple[int, int]:
-        """Store all or none, and count new decisions and changed outcomes. The later outcome stands."""
-        added = changed = 0
+    def merge(self, entries: Iterable[Entry]) -> Merged:
+        """Store all or none. The later outcome stands, and one with no date fills only an empty place."""
+        added, changed, conflicts = 0, 0, []
         with self._writing() as db:
             for entry in entries:
                 if _insert(db, entry):
                     added += 1
                 elif entry.outcome is not None:
                     old = self._known(entry.module, entry.id)
-                    if not (old.known_at and entry.known_at) or utc(entry.known_at) >= old.known_at:
+                    if not old.known_at or (entry.known_at and utc(entry.known_at) >= old.known_at):
                         changed += _settle(db, old, entry.outcome, entry.known_at)
-        return added, changed
+                    elif not same(as_outcome(entry.outcome), old.outcome):
+                        conflicts.append(entry.id)
+        return Merged(added, changed, list(dict.fromkeys(conflicts)))
 
     def get(self, module: str, decision_id: str) -> Entry | None:
         query = f"SELECT {_BRIEF}, shown FROM decisions WHERE module = ? AND id = ?"
@@ -97,9 +107,9 @@ class Memory:
         return [name for (name,) in self._read("SELECT DISTINCT module FROM decisions ORDER BY module")]
 
     def entries(self, module: str, *, whole: bool = False) -> list[Entry]:
-        """Oldest first. Context, reply and notes come only with `whole`."""
+        """Oldest first, and as recorded within one time. Context, reply and notes come only with `whole`."""
         columns = f"{_BRIEF}, shown" if whole else _BRIEF
-        query = f"SELECT {columns} FROM decisions WHERE module = ? ORDER BY time, id"
+        query = f"SELECT {columns} FROM decisions WHERE module = ? ORDER BY time, rowid"
         return list(map(_entry, self._read(query, module)))
 
     def changes(self, module: str, since: Mark, limit: int = -1) -> tuple[Mark, list[Entry]]:

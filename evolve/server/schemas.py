@@ -69,7 +69,8 @@ class Question(Body):
         examples=[{"text": "My card has not arrived"}]
     )
     """The module's inputs by name. For trading, `bars`: an object for each closed bar."""
-    tags: dict[str, str] = {}
+    tags: dict[str, Value | None] = {}
+    """Stored as text, so 17 and "17" are one user. A null is left out."""
 
 
 class Receipt(Body):

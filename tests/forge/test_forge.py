@@ -6,8 +6,9 @@ import multiprocessing
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
+import pandas as pd
 import pytest
 
 from evolve import InputError, PromptForge, RunError
@@ -202,3 +203,37 @@ def test_a_dropped_forge_leaves_no_thread(desk):
     assert PromptForge("tickets", "test", source_timeout=20).render(text=TICKET).left_out == {}
     gc.collect()
     until(lambda: set(threading.enumerate()) <= before)
+
+
+def test_an_outcome_and_its_time_are_read_or_refused(desk, opened, model):
+    forge = opened()
+    name, day = forge.decide(text=TICKET).id, datetime(2100, 12, 25, tzinfo=UTC)
+    for n, given in enumerate(["2100-12-25", day.date(), "2100-12-25T01:00+01:00", pd.Timestamp(day)]):
+        forge.record_outcome(name, n, known_at=given)
+        found = Memory(desk).get("tickets", name)
+        assert (found.outcome, found.known_at) == (str(n), day)
+    for given in "tomorrow", 5, [date(2100, 1, 1)], "0001-01-01T00:00+05:00":
+        with pytest.raises(InputError, match="ISO text"):
+            forge.record_outcome(name, "login", known_at=given)
+    for given, cause in (["a"], "not a list"), ({"a"}, "not a set"), (pd.NA, "empty"):
+        with pytest.raises(InputError, match=cause):
+            forge.record_outcome(name, given)
+    forge.record_outcome(name, {"items": ["a"]}, known_at=pd.NaT)
+    assert Memory(desk).get("tickets", name).outcome == {"items": '["a"]'}
+
+    vote = FORM.answer.model_copy(update={"kind": "vote", "choices": ("BUY", "SELL", "HOLD")})
+    crown(registry(desk), form=FORM.model_copy(update={"answer": vote}))
+    with pytest.raises(InputError, match="The bars settle"):
+        opened(version=2).record_outcome(name, "SELL")
+
+
+def test_a_missing_value_is_empty_and_nothing_is_not_asked_about(desk, opened, model):
+    forge, two = opened(), FORM.model_copy(update={"inputs": ("subject", "body")})
+    for nothing in None, float("nan"), pd.NA, pd.NaT, "":
+        assert two.match({"subject": nothing, "body": 0}) == {"subject": "", "body": "0"}
+        with pytest.raises(InputError, match="nothing to decide on"):
+            forge.decide(text=nothing)
+    assert model.requests == []
+    model.reply = lambda messages: "login"
+    forge.decide(text="nan", tags={"user": pd.NA})
+    assert [(e.inputs, e.tags) for e in Memory(desk).entries("tickets")] == [({"text": "nan"}, {})]

@@ -122,3 +122,14 @@ def test_outcomes_come_from_an_untidy_file_all_or_none(make_workspace, evolve):
     assert evolve("memory outcomes tickets o.csv --drop-invalid --json").json["changed"] == 1
     assert evolve("memory outcomes tickets o.csv --drop-invalid --json").json["changed"] == 0
     assert [(e.outcome, e.known_at) for e in stored(workspace)[:2]] == [("login", at(12 * 24)), (None, None)]
+
+
+def test_an_undated_outcome_fills_a_gap_and_never_undoes_a_correction(make_workspace, evolve):
+    workspace = make_workspace(support.rows(40))
+    remember(workspace, entry("a", "one", outcome="delivery"), entry("b", "two"))
+    Path("log.csv").write_text("id,text,outcome\na,one,billing\nb,two,login\n")
+    for changed in 1, 0:
+        shown = evolve("memory import tickets log.csv --json")
+        assert (shown.json["outcomes"], shown.json["conflicts"]) == (changed, ["a"])
+        assert "Kept the stored outcome of 1 decision," in shown.err
+        assert [e.outcome for e in stored(workspace)] == ["delivery", "login"]

@@ -186,3 +186,8 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(desk, star
     assert all(
         min(statuses[name]) < 300 for name in ("champion", "render", "decide", "decisions", "outcomes")
     )
+
+
+def test_tags_are_taken_as_python_takes_them(desk, start):
+    body = ASK | {"tags": {"user": 17, "region": None}}
+    assert start().post(f"{ONE}/render", json=body).json()["receipt"]["tags"] == {"user": "17"}
