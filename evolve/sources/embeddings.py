@@ -28,16 +28,22 @@ class Encoder:
     def __init__(self, name: str) -> None:
         try:
             from transformers import AutoModel, AutoTokenizer
+            from transformers.utils import logging
         except ImportError:
             raise InputError(
                 "`embeddings` needs the local extra: pip install 'evolve-prompt-engine[local]'."
             ) from None
+        shown = logging.is_progress_bar_enabled()
+        logging.disable_progress_bar()
         try:
             self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
             self._model = AutoModel.from_pretrained(name, trust_remote_code=False, use_safetensors=True)
         except (OSError, ValueError) as error:
             cause = str(error).partition("\n")[0][:200]
             raise InputError(f"Cannot load the model {name!r} ({cause}): correct `embeddings`.") from None
+        finally:
+            if shown:
+                logging.enable_progress_bar()
         self._lock = threading.Lock()  # a tokenizer is not safe across threads
 
     def __call__(self, texts: Sequence[str]) -> NDArray[np.int8]:

@@ -106,6 +106,7 @@ class View:
             scope_of(self._case.tags, archive.module.settings.scope),
             lambda population: (population != self._population) == others,
             self._allows if self.searching or not time else lambda groups: True,
+            once=archive.timeline is not None,
         )
         return [self._as_known(archive.outcome(entry, self.live_facts)) for entry in entries]
 

@@ -6,7 +6,7 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from evolve.memory.cases import Scope, group_keys, scope_of
@@ -29,6 +29,7 @@ class Log:
         self._module = module
         self._lanes: dict[str, dict[Scope, list[Line]]] = defaultdict(lambda: defaultdict(list))
         self._entries: dict[str, Entry] = {}
+        self._arrival: dict[str, int] = {}
         self._lock = threading.Lock()
         self.update(sorted(entries, key=lambda entry: entry.time))
 
@@ -46,6 +47,7 @@ class Log:
                     lane[bisect_left(lane, line[:2])] = line
                 else:
                     insort(lane, line)
+                    self._arrival[entry.id] = len(self._arrival)
                 self._entries[entry.id] = entry
 
     def last(
@@ -55,8 +57,13 @@ class Log:
         scope: Scope,
         population: Callable[[str], bool],
         allowed: Callable[[Sequence[str]], bool],
+        *,
+        once: bool = False,
     ) -> list[Entry]:
-        """Oldest first. `allowed` is asked about each decision's group keys."""
+        """Oldest first. `allowed` is asked about each decision's group keys.
+
+        With `once`, a population has one decision at each time: the last that it recorded.
+        """
         with self._lock:
             lanes = [
                 _backwards(scopes[one], before)
@@ -65,7 +72,13 @@ class Log:
                 if population(name) and one in scopes
             ]
             lines = (line for line in heapq.merge(*lanes, reverse=True) if allowed(line.groups))
-            return [line.entry for line in islice(lines, max(limit, 0))][::-1]
+            kept = self._final(lines) if once else lines
+            return [line.entry for line in islice(kept, max(limit, 0))][::-1]
+
+    def _final(self, lines: Iterable[Line]) -> Iterator[Line]:
+        for _, together in groupby(lines, lambda line: line.time):
+            recorded = sorted(together, key=lambda line: self._arrival[line.id])
+            yield from sorted({line.entry.population: line for line in recorded}.values(), reverse=True)
 
 
 def _backwards(lane: list[Line], before: datetime | None) -> Iterator[Line]:

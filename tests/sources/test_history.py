@@ -255,3 +255,18 @@ def test_decide_gives_the_champion_its_context_on_the_latest_bar(market, model, 
     found = evolve("decide btc --json").json
     assert (found["seed"], found["champion"]) == ("HOLD", "BUY")
     assert model.requests[0].messages[-1].text.startswith("Change: 4h")
+
+
+def test_only_the_last_vote_on_a_bar_counts(market):
+    again = [("z", "test", "HOLD"), ("y", "gpt", "BUY"), ("x", "test", "BUY"), ("a", "test", "SELL")]
+    about = {"hour": 1407, "module": "btc", "inputs": {"market": "Flat."}}
+    with closing(Live(market, "btc", "test")) as live:
+        remember(market, *(entry(name, "", vote, population=who, **about) for name, who, vote in again))
+        job = prepare(market, "btc")
+        case = next(c for c in job.archive.timeline.dataset(timedelta(hours=1)).cases if c.time == at(1408))
+        replayed = job.context(case, job.module.settings.sources)
+        assert replayed["last_votes"] == "Your last three votes: HOLD, HOLD, SELL."
+        assert replayed["consensus"] == "The consensus was BUY."
+        assert (
+            served(live, Case("", case.inputs, time=case.time), job.archive.timeline.bars[:1408]) == replayed
+        )

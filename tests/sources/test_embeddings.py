@@ -1,0 +1,20 @@
+"""Loading the embeddings model."""
+
+import sys
+from types import SimpleNamespace
+
+from evolve.sources.embeddings import Encoder
+
+
+def test_loading_shows_no_progress_bar_and_leaves_the_setting_as_it_was(monkeypatch):
+    shown, seen = [True], []
+    logging = SimpleNamespace(
+        is_progress_bar_enabled=lambda: shown[-1],
+        disable_progress_bar=lambda: shown.append(False),
+        enable_progress_bar=lambda: shown.append(True),
+    )
+    auto = SimpleNamespace(from_pretrained=lambda name, **options: seen.append(shown[-1]))
+    monkeypatch.setitem(sys.modules, "transformers", SimpleNamespace(AutoModel=auto, AutoTokenizer=auto))
+    monkeypatch.setitem(sys.modules, "transformers.utils", SimpleNamespace(logging=logging))
+    Encoder("any")
+    assert (seen, shown[-1]) == ([False, False], True)
