@@ -81,6 +81,7 @@ class Publisher:
             by_likelihood=bool(request.choices),
             free=tuple(sorted(job.space.free)),
             frozen=tuple(sorted(job.space.frozen)),
+            starter=job.module.settings.starter,
             evidence=evidence,
         )
         return self.registry.register(genome, label)

@@ -31,7 +31,17 @@ class Label(Stored):
     free: tuple[str, ...] = ()
     """The parameters that no request shows."""
     frozen: tuple[str, ...] = ()
+    starter: str | None = None
+    """Where the data came from, if the module is a starter."""
     evidence: Verdict | None = None
+
+    @property
+    def description(self) -> str:
+        plain = (
+            "The seed prompt." if self.origin == "seed" else "The champion, under its module's new settings."
+        )
+        data = f" The module is a starter: {self.starter}." if self.starter else ""
+        return (self.evidence.sentence if self.evidence else plain) + data
 
 
 class Move(Stored):
@@ -68,6 +78,7 @@ class Version:
             "created": self.created.isoformat(),
             "model": self.label.model,
             "run_id": self.label.run_id,
+            "starter": self.label.starter,
             "evidence": evidence.model_dump() if evidence else None,
             "moves": [move.model_dump(mode="json", exclude={"format"}) for move in self.moves],
         }

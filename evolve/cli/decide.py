@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from evolve.cli.options import ModuleName, PopulationName, pairs, target
-from evolve.cli.output import Json, emit, say
+from evolve.cli.output import Json, emit, say, tell
 
 
 def decide(
@@ -20,6 +20,8 @@ def decide(
     from evolve.trial import opinions
 
     order = Order(*target(module, population))
+    if starter := order.module_files.settings.starter:
+        tell(f"{order.module} is a starter: {starter}.")
     found = opinions(order, text, pairs(named or [], "--input NAME=TEXT"))
     if json:
         answers = {opinion.name: opinion.reading.answer if opinion.reading else None for opinion in found}

@@ -49,8 +49,8 @@ def show(
     if json:
         return emit(_about(registry, found) | {"genome": found.genome.to_dict()})
     say(f"{registry.name} version {found.number} ({found.standing}), measured on {found.label.model}")
+    say(found.label.description)
     if evidence := found.label.evidence:
-        say(evidence.sentence)
         figures(evidence.figures)
     say("\n" + "\n".join(outline(found.genome, found.label.form)))
 

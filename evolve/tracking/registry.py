@@ -2,7 +2,6 @@
 
 import re
 import uuid
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -79,15 +78,10 @@ class Registry:
                 shown_in = {"_mlflow_experiment_ids": f",{self.store.experiment(self.module)},"}
                 names = {"evolve.module": self.module, "evolve.population": self.population}
                 client.create_prompt(self.name, tags=names | shown_in)
-            origins = {
-                "seed": "The seed prompt.",
-                "settings": "The champion, under its module's new settings.",
-            }
-            shown = replace(genome, demos=tuple(map(_defused, genome.demos)))
             created = client.create_prompt_version(
                 self.name,
                 "\n".join(outline(shown)) if label.form.predictors else template(shown, label.form),
-                description=label.evidence.sentence if label.evidence else origins[label.origin],
+                description=label.description,
                 tags={"evolve.key": key, _GENOME: genome.json, _LABEL: label.model_dump_json()},
                 model_config={"model_name": label.model},
             )

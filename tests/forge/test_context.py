@@ -10,12 +10,12 @@ import pytest
 
 from evolve import InputError, sections
 from evolve.add import add
+from evolve.crew import Crew
 from evolve.forge.lanes import WIDTH, Lanes
 from evolve.genome import Context, Genome
-from evolve.crew import Crew
 from evolve.job import Job
-from evolve.order import Order
 from evolve.memory.store import Memory
+from evolve.order import Order
 from evolve.replay import Replay
 from fitness.domain import ReadOptions
 from fitness.trading.live import LiveBars
