@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -78,6 +79,7 @@ class Registry:
                 shown_in = {"_mlflow_experiment_ids": f",{self.store.experiment(self.module)},"}
                 names = {"evolve.module": self.module, "evolve.population": self.population}
                 client.create_prompt(self.name, tags=names | shown_in)
+            shown = replace(genome, demos=tuple(map(_defused, genome.demos)))
             created = client.create_prompt_version(
                 self.name,
                 "\n".join(outline(shown)) if label.form.predictors else template(shown, label.form),
