@@ -40,7 +40,9 @@ def accuracy(workspace, population, version, unseen):
     renderer = Renderer(version.genome, version.label.form, model.capabilities)
     replies = model.complete([renderer.request({"text": text}) for text in unseen["text"]])
     readings = map(renderer.read, replies)
-    right = [bool(read and read.answer == label) for read, label in zip(readings, unseen["label"], strict=True)]
+    right = [
+        bool(read and read.answer == label) for read, label in zip(readings, unseen["label"], strict=True)
+    ]
     return sum(right) / len(right)
 
 
@@ -61,7 +63,9 @@ def main():
         add(workspace, "task", seen, ReadOptions(), prompt=flags.prompt)
         started = time.monotonic()
         result = run(Order(workspace, "task", flags.population, flags.calls, seed=flags.seed), Log()).result
-        print(f"{result.verdict.sentence}\n{result.calls} calls, {time.monotonic() - started:.0f} s", flush=True)
+        print(
+            f"{result.verdict.sentence}\n{result.calls} calls, {time.monotonic() - started:.0f} s", flush=True
+        )
         registry = Registry(Store(workspace), "task", flags.population)
         for name, version in (("champion", registry.version()), ("seed", registry.version(1))):
             score = accuracy(workspace, flags.population, version, unseen)

@@ -3,6 +3,7 @@
 import hashlib
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from evolve import data, sections
@@ -28,6 +29,7 @@ from fitness.base import Case, SerialFitness
 from fitness.domain import Dataset
 
 _TYPICAL_DEMOS = 12
+_WRITTEN_TOKENS = 600
 
 
 class Job:
@@ -209,4 +211,8 @@ class Job:
             marking = Usage(round(case_tokens + reply + 200), 50 + crew.judge.reasoning)
             costs.append(crew.judge.cost(marking, batch=crew.judge.batch))
         request = Renderer(genome, form, crew.model.capabilities).request(cases[0].inputs)
-        return Purse(limits, fmean(costs), crew.model.worst_cost(request), len(costs), crew.model.batch)
+        # A writer's or a judge's request is about as long, but its model may be far dearer.
+        written = replace(request, choices=(), max_tokens=request.max_tokens + _WRITTEN_TOKENS)
+        others = {crew.writer, *([crew.judge] if self.judged else [])} - {crew.model}
+        worst = max([crew.model.worst_cost(request), *(model.worst_cost(written) for model in others)])
+        return Purse(limits, fmean(costs), worst, len(costs), crew.model.batch)

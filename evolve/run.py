@@ -42,6 +42,8 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
     shelf = Shelf(workspace, order.module, order.population)
     with _alone(order), ExitStack() as stack:
         crew = stack.enter_context(closing(Crew.of(order)))
+        # No rows may arrive between reading the data and keeping its copy.
+        unchanging = stack.enter_context(workspace.lock(f"{order.module}.add"))
         opening, job, resumed = _open(order, crew, registry, shelf, watcher, prepare)
         gate = job.gate(Ledger(order.module_files.ledger(order.population), job.module.settings.gate.tests))
         about: dict[str, Any] = {
@@ -54,6 +56,7 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
             return Ending(Result(**about, **vars(publisher.publish(None, closed))), gate.fitness)
         if not resumed:
             shelf.open(opening, job.module, job.remembered)
+        unchanging.release()
 
         journal = stack.enter_context(closing(Journal(workspace.journal, opening.run_id)))
         budget = Budget(journal, calls=opening.limits.calls, usd=opening.limits.usd, deadline=order.deadline)
@@ -71,7 +74,7 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
         try:
             found = contest.search()
         finally:
-            if not (resumed or budget.calls or budget.usd):
+            if not (resumed or budget.calls or journal.charged()):
                 shelf.discard(opening)  # nothing to resume, and the next try should read today's data
         watcher.gate()
         verdict = contest.judge(found)

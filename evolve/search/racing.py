@@ -10,11 +10,12 @@ import numpy as np
 from evolve.replay import Evaluator
 from evolve.search.candidate import Candidate
 from evolve.search.shape import Shape
-from evolve.search.tuning import Tuner
+from evolve.search.tuning import Tuner, score
 from fitness.base import Case, Fitness, Record, SerialFitness
 
 _CLEARLY = 1.3
 """Standard errors behind the leader. An equal candidate is lost at about one cut in ten."""
+_STRAY = 0.05
 
 
 @dataclass
@@ -50,18 +51,18 @@ class Track:
         done = len(running[0].records) if running else 0
         table = self.evaluator.evaluate([candidate.genome for candidate in running], self.cases[done:size])
         for candidate, records in zip(running, table, strict=True):
-            if any(record.status == "failed" for record in records):
-                # The champion got through these cases, so this prompt is at fault: too long, as a rule.
+            records = [*candidate.records, *records]
+            # The champion got through these cases, so more than a stray failure is this prompt's fault.
+            failed = sum(record.status == "failed" for record in records)
+            if failed > max(_STRAY * size, 1) or failed == len(records):
                 candidate.state = "failed"
                 continue
-            candidate.genome, candidate.records = self.tuner.tune(
-                candidate.genome, [*candidate.records, *records], rng
-            )
-            candidate.score = self.fitness.score(candidate.records)
+            candidate.genome, candidate.records = self.tuner.tune(candidate.genome, records, rng)
+            candidate.score = score(self.fitness, candidate.records)
 
     def _cut(self, running: list[Candidate], leader: Sequence[Record]) -> list[Candidate]:
         running = sorted(running, key=lambda candidate: candidate.rank, reverse=True)
-        to_beat = self.fitness.score(leader)
+        to_beat = score(self.fitness, leader)
         if running[0].score > to_beat:
             leader, to_beat = running[0].records, running[0].score
         hopeful = [c for c in running if c.score >= to_beat or not _clearly_behind(c.records, leader)]
@@ -73,5 +74,6 @@ class Track:
 
 
 def _clearly_behind(records: Sequence[Record], leader: Sequence[Record]) -> bool:
-    gaps = np.array([ahead.score - record.score for record, ahead in zip(records, leader, strict=True)])
+    pairs = zip(records, leader, strict=True)
+    gaps = np.array([b.score - a.score for a, b in pairs if "failed" not in (a.status, b.status)])
     return bool(gaps.sum() > _CLEARLY * math.sqrt((gaps**2).sum()))

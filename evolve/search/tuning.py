@@ -10,10 +10,17 @@ import numpy as np
 from evolve.genome import Genome
 from evolve.replay import Evaluator
 from evolve.search.space import Space
-from fitness.base import Case, Fitness, Record
+from fitness.base import Case, Fitness, Record, SerialFitness
 
 _SETTINGS_TRIED = 24
 _BALANCING_STEPS = 30
+Tried = tuple[Genome, Sequence[Record]]
+
+
+def score(fitness: Fitness, records: Sequence[Record]) -> float:
+    """A failed request is not a wrong answer. Over time it is a HOLD, and otherwise it is left out."""
+    serial = isinstance(fitness, SerialFitness)
+    return fitness.score([record for record in records if serial or record.status != "failed"])
 
 
 class Tuner:
@@ -26,17 +33,16 @@ class Tuner:
         self._prior = np.array([counts[choice] + 1.0 for choice in self._choices])
         self._prior /= self._prior.sum() or 1
 
-    def tune(
-        self, genome: Genome, records: Sequence[Record], rng: random.Random
-    ) -> tuple[Genome, Sequence[Record]]:
+    def tune(self, genome: Genome, records: Sequence[Record], rng: random.Random) -> Tried:
         """The best variant on these cases, with its records. A tie keeps the genome as it is."""
         cases = [record.case for record in records]
-        tried = [(genome, records)]
-        for step in range(2):
-            best = max(tried, key=lambda pair: self._fitness.score(pair[1])) if tried[1:] else tried[0]
-            variants = self._settings(best[0], rng) if step else self._balanced(genome, records)
-            tried = [best, *zip(variants, self._evaluator.evaluate(variants, cases), strict=True)]
-        return max(tried, key=lambda pair: self._fitness.score(pair[1]))
+
+        def best(current: Tried, variants: list[Genome]) -> Tried:
+            tried = [current, *zip(variants, self._evaluator.evaluate(variants, cases), strict=True)]
+            return max(tried, key=lambda pair: score(self._fitness, pair[1])) if variants else current
+
+        balanced = best((genome, records), self._balanced(genome, records))
+        return best(balanced, self._settings(balanced[0], rng))
 
     def _balanced(self, genome: Genome, records: Sequence[Record]) -> list[Genome]:
         """Shift each label until the model expects it as often as the feedback split holds it.

@@ -138,6 +138,16 @@ def test_a_failed_request_is_not_a_wrong_answer(search):
         search(Scripted(lambda messages: Reply("too long", "failed")))
 
 
+def test_a_stray_failure_does_not_end_a_candidates_race(search):
+    def flaky(messages):
+        stray = len(messages) > 2 and "ticket 001003" in messages[-1]["content"]
+        return Reply("no mark", "failed") if stray else support.answer(messages)
+
+    found, _ = search(Scripted(flaky), calls=1500)
+    answered = [record.score for record in found.challenger.records if record.status != "failed"]
+    assert (len(answered), found.challenger.score) == (99, pytest.approx(sum(answered) / 99))
+
+
 def test_a_two_step_evaluator_fits_the_seam(search):
     class TwoStep:
         """The model first picks out the key word, and the genome's prompt then sees that alone."""
