@@ -39,7 +39,7 @@ class Form(BaseModel):
             raise InputError(
                 f"Give the inputs {', '.join(self.inputs)}; these came: {', '.join(given) or 'none'}."
             )
-        if values and not any(map(str.strip, values.values())):
+        if given and all(map(missing, given.values())):
             raise InputError(f"There is nothing to decide on: give some text in {' or '.join(self.inputs)}.")
         return {name: values[key(name)] for name in self.inputs}
 

@@ -114,6 +114,7 @@ def outline(genome: Genome, form: Form | None = None) -> list[str]:
         lines.append("bias: " + ", ".join(f"{label} {value:+.2f}" for label, value in genome.bias.items()))
     if form:
         lines += [f"{{{{{name}}}}} is {value!r}" for name, value in form.constants.items()]
+    if form and not form.predictors:
         lines.append(
             f"inputs: {', '.join(form.inputs)}; answer: {', '.join(form.answer.choices) or form.answer.kind}"
         )

@@ -42,6 +42,7 @@ class VersionBody(Body):
     created: datetime
     model: str
     run_id: str
+    starter: str | None
     evidence: dict[str, Any] | None
     genome: dict[str, Any]
     form: dict[str, Any]

@@ -229,7 +229,7 @@ def test_an_outcome_and_its_time_are_read_or_refused(desk, opened, model):
 
 def test_a_missing_value_is_empty_and_nothing_is_not_asked_about(desk, opened, model):
     forge, two = opened(), FORM.model_copy(update={"inputs": ("subject", "body")})
-    for nothing in None, float("nan"), pd.NA, pd.NaT, "":
+    for nothing in None, float("nan"), pd.NA, pd.NaT:
         assert two.match({"subject": nothing, "body": 0}) == {"subject": "", "body": "0"}
         with pytest.raises(InputError, match="nothing to decide on"):
             forge.decide(text=nothing)

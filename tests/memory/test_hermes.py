@@ -59,7 +59,7 @@ def live(count, wrong, start=0, **fields):
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
 def test_a_champion_that_does_worse_live_gets_a_working_rollback(make_workspace, evolve, metric):
     workspace = make_workspace(support.rows(40), metric=metric)
-    crown(workspace, metric)
+    crown(workspace, metric.replace("_f1", "-F1"))
     remember(workspace, *live(40, 6, version=2), *live(200, 200, 500, version=1))
     assert evolve("memory analyse --json").json["kind"] == "live"
     remember(workspace, *live(40, 30, 100, version=2))
