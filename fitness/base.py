@@ -62,6 +62,8 @@ class Record:
     truncated: bool = False
     usd: float = 0.0
     """What this decision costs at the ordinary price, whoever paid for it."""
+    detail: Any = None
+    """Whatever else an experiment's fitness reads, such as the case's daily returns."""
 
 
 class Fitness(ABC):
@@ -78,6 +80,10 @@ class Fitness(ABC):
     def score(self, records: Sequence[Record]) -> float:
         """Score records together. They come in any order, and none has failed."""
         return fmean(record.score for record in records)
+
+    def parts(self, records: Sequence[Record]) -> Mapping[str, float]:
+        """Each part's own score, where the problem is separable."""
+        return {}
 
     def missed(self, record: Record) -> bool:
         return record.score < 1

@@ -15,7 +15,7 @@ from evolve.search.operators import OPERATORS
 from evolve.search.operators.base import Bench, Operator
 from evolve.search.racing import Track
 from evolve.search.selection import survive
-from evolve.search.shape import SURVIVORS, Shape
+from evolve.search.shape import Shape
 from evolve.search.space import Space
 from evolve.search.tuning import Tuner
 from fitness.base import Case, Fitness
@@ -30,6 +30,10 @@ class Found:
     champion: Candidate | None = None
     """None if the budget ended before even the champion was measured."""
     best: Candidate | None = None
+    survivors: Sequence[Candidate] = ()
+    """Best first."""
+    tried: Sequence[Candidate] = ()
+    """Every candidate that was raced, in order."""
 
     @property
     def ahead(self) -> bool:
@@ -56,6 +60,7 @@ class Search:
     operators: Sequence[Operator] = OPERATORS
     on_generation: Callable[[Generation], None] = lambda generation: None
     _survivors: list[Candidate] = field(default_factory=list, init=False)
+    _tried: list[Candidate] = field(default_factory=list, init=False)
 
     def run(self, champion: Genome, entrants: Sequence[Candidate], rng: random.Random) -> Found:
         """Start from the champion. `entrants`, such as an edited seed, join the first generation."""
@@ -65,7 +70,8 @@ class Search:
         except LimitReached as limit:
             reason = str(limit)
         measured = baseline if baseline.state == "finished" else None
-        return Found(reason, measured, self._survivors[0] if self._survivors else None)
+        best = self._survivors[0] if self._survivors else None
+        return Found(reason, measured, best, self._survivors, self._tried)
 
     def _measure(self, baseline: Candidate, rng: random.Random) -> Track:
         """Try the champion on the race's cases, and lay out the track on those that can be asked."""
@@ -99,9 +105,10 @@ class Search:
         unchanged = [baseline] if founder.genome == baseline.genome else []
         breeder.is_new(founder.genome)
         replace(track, shape=replace(self.shape, rungs=(self.shape.cases,))).race([founder], baseline, rng)
-        self._survivors = survive([*unchanged, *_finished([founder])], SURVIVORS)
+        self._survivors = survive([*unchanged, *_finished([founder])], self.shape.tactics.survivors)
         if not self._survivors:
             return "the champion's requests failed under the module's new settings"
+        self._tried += [baseline, founder]
         self.on_generation(Generation(0, [baseline, founder], self._survivors))
 
         entrants = [entrant for entrant in entrants if breeder.is_new(entrant.genome)]
@@ -115,7 +122,8 @@ class Search:
             before_race = self.calls_left()
             track.race(children, self._survivors[0], rng)
             best = self._survivors[0]
-            self._survivors = survive([*self._survivors, *_finished(children)], SURVIVORS)
+            self._survivors = survive([*self._survivors, *_finished(children)], self.shape.tactics.survivors)
+            self._tried += children
             self.on_generation(Generation(number, children, self._survivors, rejected))
             fruitful = self.calls_left() != before_race or self._survivors[0].score > best.score
             barren = 0 if fruitful else barren + 1

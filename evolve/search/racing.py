@@ -67,7 +67,8 @@ class Track:
             leader, to_beat = running[0].records, running[0].score
         hopeful = [c for c in running if c.score >= to_beat or not _clearly_behind(c.records, leader)]
         finishing = (len(self.cases) - len(leader) + len(self.critical)) * self.shape.calls_per_case
-        kept = hopeful[: min(math.ceil(len(running) / 2), max(self.calls_left() // finishing, 1))]
+        affordable = max(self.calls_left() // finishing, 1) if finishing else len(running)
+        kept = hopeful[: min(math.ceil(len(running) / 2), affordable)]
         for candidate in running:
             candidate.state = "racing" if candidate in kept else "stopped"
         return kept

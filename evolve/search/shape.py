@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
-SURVIVORS = 6
+from evolve.search.tactics import Tactics
+
 FEEDBACK_CASES = 12
 """How many cases a parent is tried on, so that the writer has failures to read."""
 _FEWEST_RACED = 20
 _MOST_RACED = 2000
 _FEWEST_CHILDREN = 2
+_FEWEST_BEFORE_A_CUT = 8
+_DEFAULTS = Tactics()
 
 
 @dataclass(frozen=True)
@@ -16,20 +19,38 @@ class Shape:
     """A race's cases so far at each cut. Whoever passes the last has been tried on all."""
     children: int
     calls_per_case: int = 1
+    """0 where the budget counts experiments, however many cases each meets."""
     critical: int = 0
+    calls_per_child: int = 1
+    """Besides its cases: the writer's call, or the most experiments that a child can be."""
+    tactics: Tactics = _DEFAULTS
 
     @classmethod
     def of(
-        cls, calls: int, cases: int, *, calls_per_case: int = 1, critical: int = 0, batch: bool = False
+        cls,
+        calls: int,
+        cases: int,
+        *,
+        calls_per_case: int = 1,
+        critical: int = 0,
+        batch: bool = False,
+        tactics: Tactics = _DEFAULTS,
     ) -> "Shape":
         """For a search of `calls` calls, over `cases` selection cases."""
         tries = calls // calls_per_case
         size = min(cases, max(tries // 10, _FEWEST_RACED), _MOST_RACED)
         # Each batch may take hours, so those races have one cut and more runners.
-        cuts = (size // 3,) if batch else (size // 5, size * 2 // 5)
-        rungs = tuple(sorted({min(max(cut, 8), size) for cut in cuts} | {size}))
-        children = tries // (rungs[0] * (6 if batch else 12))
-        return cls(rungs, min(max(children, 6), 64 if batch else 32), calls_per_case, critical)
+        rungs = _rungs(size, (1 / 3,) if batch else (tactics.first_cut, 2 * tactics.first_cut))
+        children = min(tries // (rungs[0] * (6 if batch else 12)), 64 if batch else 32)
+        return cls(rungs, max(children, tactics.children), calls_per_case, critical, tactics=tactics)
+
+    @classmethod
+    def of_experiments(
+        cls, cases: int, *, parts: int = 1, races: bool = True, tactics: Tactics = _DEFAULTS
+    ) -> "Shape":
+        """For a search with no model, in which every finisher meets all the selection cases."""
+        cuts = (tactics.first_cut, 2 * tactics.first_cut) if races and parts == 1 else ()
+        return cls(_rungs(cases, cuts), tactics.children, 0, calls_per_child=parts, tactics=tactics)
 
     @property
     def cases(self) -> int:
@@ -38,9 +59,21 @@ class Shape:
     def children_within(self, calls: int) -> int:
         """How many children the next generation can race, leaving enough for one to finish. May be 0."""
         finishing = self.cases - self.rungs[0] + self.critical + FEEDBACK_CASES
-        children = (calls - finishing * self.calls_per_case) // (self.rungs[0] * self.calls_per_case + 1)
-        return min(children, self.children) if children >= _FEWEST_CHILDREN else 0
+        each = self.rungs[0] * self.calls_per_case + self.calls_per_child
+        children = (calls - finishing * self.calls_per_case) // each
+        return (
+            min(children, self.children)
+            if children >= (_FEWEST_CHILDREN if self.calls_per_case else 1)
+            else 0
+        )
 
     def fits(self, calls: int) -> bool:
         """Whether there is room to measure the champion, and for one generation."""
-        return self.children_within(calls - (self.cases + self.critical) * self.calls_per_case) > 0
+        champion = (self.cases + self.critical) * self.calls_per_case or self.calls_per_child
+        return self.children_within(calls - champion) > 0
+
+
+def _rungs(size: int, cuts: tuple[float, ...]) -> tuple[int, ...]:
+    return tuple(
+        sorted({min(max(int(size * cut + 1e-9), _FEWEST_BEFORE_A_CUT), size) for cut in cuts} | {size})
+    )

@@ -31,6 +31,8 @@ class Space:
     frozen: frozenset[str] = frozenset()
     sources: tuple[str, ...] = ()
     max_tokens: int = 2000
+    separable: bool = False
+    """See `Problem.separable`."""
 
     def is_frozen(self, section: Section) -> bool:
         return key(section.name) in self.frozen
