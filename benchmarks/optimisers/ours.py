@@ -106,4 +106,4 @@ class _Tracker(Tracker):
 
 
 _follower: ContextVar[_Follower | None] = ContextVar("follower", default=None)
-evolve.run.Tracker = _Tracker  # type: ignore[attr-defined, misc]
+evolve.run.Tracker = _Tracker  # type: ignore[attr-defined]

@@ -24,7 +24,7 @@ def draw(field: Field, checkpoints: Sequence[int], path: Path) -> None:
     style = {"svg.fonttype": "none", "svg.hashsalt": "optimisers", "font.size": 9, "text.parse_math": False}
     with matplotlib.rc_context(style):  # type: ignore[arg-type]
         figure = Figure(figsize=(8, 0.6 + 2.9 * down), layout="constrained")
-        legend = {}
+        legend: dict[str, Any] = {}
         for number, (name, tasks) in enumerate(panels, 1):
             axes = figure.add_subplot(down, across, number)
             _panel(axes, field, tasks, [calls for calls in checkpoints if calls < field.setup.calls])

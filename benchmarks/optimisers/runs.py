@@ -3,7 +3,7 @@
 import sys
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -116,7 +116,7 @@ class Runs:
                 self._results.put(result)
         return ", ".join(f"{_score(result, result.at(calls).genome)} at {calls}" for calls in checkpoints)
 
-    def _all(self, jobs: dict[str, Callable[[], str]], together: int) -> int:
+    def _all(self, jobs: Mapping[str, Callable[[], str]], together: int) -> int:
         """One run's failure leaves the others running."""
         started, failed = time.monotonic(), []
 
