@@ -63,3 +63,16 @@ OBJECTIVES: dict[str, Callable[[Returns, float], float]] = {
     "sortino": sortino,
     "calmar": calmar,
 }
+
+
+def summed_return(returns: Returns, days_a_year: float) -> float:
+    return float(np.add.reduce(returns))
+
+
+def summed_calmar(returns: Returns, days_a_year: float) -> float:
+    drawdown = float(drawdowns(np.multiply.accumulate(1 + returns)).max(initial=LEAST_DRAWDOWN))
+    return summed_return(returns, days_a_year) * days_a_year / max(len(returns), 1) / drawdown
+
+
+UNCOMPOUNDED = {"return": summed_return, "calmar": summed_calmar}
+"""For the engines. Compounding loses half the variance even in a fair game, so it pays for mere abstinence."""

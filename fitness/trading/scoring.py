@@ -1,6 +1,5 @@
 """The fitness: what following the votes would have earned."""
 
-import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -10,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitness.answers import Reading
-from fitness.base import Case, Grade, Record, Review, SerialFitness
+from fitness.base import Case, Grade, Record, Review
 from fitness.errors import InputError
 from fitness.parameters import Parameter, Params
 from fitness.trading import evidence, windows
 from fitness.trading.account import Account, Plan, Stretch, follow
 from fitness.trading.bars import Bars
 from fitness.trading.clock import count_closed, decides, nanoseconds, parse_span
-from fitness.trading.objectives import OBJECTIVES, Returns, days_a_year
+from fitness.trading.performance import AccountFitness, broker_of
 from fitness.trading.settings import TradingSettings
 from fitness.trading.simulator import BUY, HOLD, SELL, Broker, simulate
 
@@ -45,16 +44,11 @@ def signal(reading: Reading | None, params: Params) -> int:
     return VOTES.get(str(reading.answer), HOLD)
 
 
-class TradingFitness(SerialFitness):
+class TradingFitness(AccountFitness):
     def __init__(self, bars: Bars, settings: TradingSettings) -> None:
-        self.name = settings.objective
-        self.days_a_year = days_a_year(bars)
-        self.broker = Broker(
-            fee=settings.fee, slippage=settings.slippage, shorts=settings.direction == "long-short"
-        )
+        super().__init__(bars, settings)
+        self.broker = broker_of(settings)
         self._bars = bars
-        self._objective = OBJECTIVES[settings.objective]
-        self._max_drawdown = settings.max_drawdown
 
     def check_parameters(self, declared: Mapping[str, Parameter]) -> None:
         """Refuse values that no trade can take, and names that were meant for the replay but do nothing."""
@@ -101,21 +95,6 @@ class TradingFitness(SerialFitness):
             gain, f"{vote}. The price then moved {move:+z.1%}, which favoured {self.hindsight(move)}."
         )
 
-    def score(self, records: Sequence[Record]) -> float:
-        account = self._account(records)
-        value = self.statistic(account.returns)
-        # Below staying flat, and lower the deeper it fell, so that a search is led back inside the limit.
-        return min(value, 0.0) - account.drawdown if self._violation(account) else value
-
-    def returns(self, records: Sequence[Record]) -> Returns:
-        return self._account(records).returns
-
-    def statistic(self, returns: Returns) -> float:
-        return self._objective(returns, self.days_a_year)
-
-    def violation(self, records: Sequence[Record]) -> str | None:
-        return self._violation(self._account(records))
-
     def missed(self, record: Record) -> bool:
         if record.status in ("skipped", "failed"):
             return False
@@ -125,15 +104,6 @@ class TradingFitness(SerialFitness):
         interval = interval_of(params)
         return interval is None or bool(decides(self._bars, self._rows([case]), interval)[0])
 
-    def order(self, cases: Sequence[Case], size: int, rng: random.Random) -> list[Case]:
-        return windows.draw(cases, size, rng)
-
-    def show(self, score: float) -> str:
-        return f"{score:+z.1%}" if self.name == "return" else f"{score:z.2f}"
-
-    def show_gain(self, gain: float) -> str:
-        return super().show_gain(gain) if self.name == "return" else f"{gain:+z.2f} {self.name.title()}"
-
     def review(self, records: Mapping[str, Sequence[Record]]) -> Review:
         plans = {name: self._plan(own) for name, own in records.items()}
         stretches = plans["champion"].stretches
@@ -142,18 +112,7 @@ class TradingFitness(SerialFitness):
                 [Stretch(bars, np.full(len(bars), vote, np.int8)) for bars, _ in stretches], {}
             )
         accounts = {name: follow(plan, self.broker) for name, plan in plans.items()}
-        figures = {
-            name: {
-                "return": OBJECTIVES["return"](account.returns, self.days_a_year),
-                self.name: self.statistic(account.returns),
-                "drawdown": account.drawdown,
-                "trades": account.trades,
-                "exposure": account.exposure,
-                "fees": account.fees,
-            }
-            for name, account in accounts.items()
-        }
-        notes = [f"The {name}'s {why}." for name in records if (why := self._violation(accounts[name]))]
+        figures, notes = self._figures(accounts), self._breaches(accounts, records)
         if "challenger" in records and accounts["challenger"].trades < accounts["champion"].trades:
             net, gross = (
                 self._gain(plans, self.broker),
@@ -172,13 +131,6 @@ class TradingFitness(SerialFitness):
             self.statistic(follow(plans[name], broker).returns) for name in ("challenger", "champion")
         )
         return new - old
-
-    def _violation(self, account: Account) -> str | None:
-        if account.drawdown >= 1:
-            return "account was ruined"
-        if account.drawdown > self._max_drawdown:
-            return f"drawdown of {account.drawdown:.1%} is above the limit of {self._max_drawdown:.1%}"
-        return None
 
     def _account(self, records: Sequence[Record]) -> Account:
         return follow(self._plan(records), self.broker)

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from difflib import get_close_matches
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, ValidationError, field_validator
 
@@ -38,6 +38,9 @@ class TradingSettings(BaseModel):
     symbol: str | None = Field(default=None, description='a market\'s name in ccxt, such as "BTC/USDT"')
     exchange_url: HttpUrl | None = Field(
         default=None, description="an address that starts with http or https"
+    )
+    families: dict[str, dict[str, Any]] | None = Field(
+        default=None, description="a table for each family of strategies, such as [families.mine]"
     )
 
     @field_validator("objective", "direction", "exchange", mode="before")

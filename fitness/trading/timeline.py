@@ -29,7 +29,7 @@ class Market(Timeline):
                 f"The module has {len(bars):,} bars of {show_span(bars.step)}, and its first decision alone "
                 f"needs {self._first + 2:,}. Add more with `evolve add MODULE --data FILE`."
             )
-        self.bars = bars
+        self.bars, self.settings = bars, settings
         self.fitness = TradingFitness(bars, settings)
         self.start, self.end = close_time(bars, self._first), close_time(bars, -1)
         self.embargo = parse_span(settings.embargo_for(bars.step))

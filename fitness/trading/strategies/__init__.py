@@ -1,0 +1,1 @@
+"""The strategies whose parameters Darwin evolves."""
