@@ -1,10 +1,18 @@
 """The night's engines for a trading module. `base.py` says how they are used, and docs/engines.md what they do."""
 
 from fitness.trading.engines.base import Engine, Findings
+from fitness.trading.engines.chimera import CHIMERA
 from fitness.trading.engines.darwin import DARWIN
+from fitness.trading.engines.hydra import HYDRA
+from fitness.trading.engines.invictus import INVICTUS
 from fitness.trading.engines.lab import Lab, Schedule, Vote
+from fitness.trading.engines.leviathan import LEVIATHAN
+from fitness.trading.engines.nutrition import NUTRITION
+from fitness.trading.engines.portfolio import PORTFOLIO
 
-ENGINES: dict[str, Engine] = {engine.name: engine for engine in (DARWIN,)}
+ENGINES: dict[str, Engine] = {
+    engine.name: engine for engine in (DARWIN, NUTRITION, LEVIATHAN, PORTFOLIO, INVICTUS, CHIMERA, HYDRA)
+}
 """Each comes after those that it needs."""
 
-__all__ = ["ENGINES", "Engine", "Findings", "Lab", "Schedule", "Vote"]
+__all__ = ["ENGINES", "LEVIATHAN", "Engine", "Findings", "Lab", "Schedule", "Vote"]

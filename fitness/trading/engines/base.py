@@ -8,6 +8,7 @@
         lab = lab.with_schedule(engine.name, schedule)
     context = {name: engine.source(lab) for name, engine in ENGINES.items() if engine.speaks}
     now = lab.live(champions)                        # for sources and the vote at the last close
+    LEVIATHAN.verdict(now, {"claude": ("BUY", 0.7)})
 
 A champion has seen the past, so it never enters a schedule, except through `live`. Nor may a refit start
 from it: start from the seed, or from the refit before.

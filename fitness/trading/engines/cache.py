@@ -11,6 +11,8 @@ Item = TypeVar("Item")
 
 _OVERHEAD = 500
 """Bytes for an entry's key and its objects' headers."""
+_OBJECT = 200_000
+"""For anything but arrays: about the largest of Hydra's models, or Chimera's parameters."""
 
 
 class Cache:
@@ -30,13 +32,9 @@ class Cache:
 
 
 def _size(item: object) -> int:
-    return (
-        sum(map(_size, item))
-        if isinstance(item, tuple)
-        else item.nbytes
-        if isinstance(item, np.ndarray)
-        else 0
-    )
+    if isinstance(item, tuple):
+        return sum(map(_size, item))
+    return item.nbytes if isinstance(item, np.ndarray) else _OBJECT
 
 
 TABLES = Cache(384)

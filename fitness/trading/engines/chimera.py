@@ -1,0 +1,199 @@
+"""Chimera evolves a threshold for each pattern, window and regime: 1,200 of them.
+
+No pattern has a side by name. Each time that it appears, it takes the side that its own record so far supports.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitness.parameters import Parameter, Params
+from fitness.trading.engines import ledger
+from fitness.trading.engines.base import Engine, Findings
+from fitness.trading.engines.calendar import Rows, Span
+from fitness.trading.engines.lab import Lab
+from fitness.trading.engines.patterns import MEASURES, WINDOWS, standardised
+from fitness.trading.engines.scoring import Parts
+from fitness.trading.kernel import Floats, compiled
+from fitness.trading.performance import broker_of
+from fitness.trading.view import REGIMES
+
+THRESHOLD = Parameter(low=0.25, high=4.0, default=1.0)
+FEWEST = 15
+SURE = 3.0
+"""Standard errors. Among 1,200 patterns, dozens would reach 2 by luck."""
+CHORUS = 3
+"""So many patterns on one side make a full position."""
+SHOWN = 2
+
+
+class Pattern(NamedTuple):
+    measure: tuple[str, str]
+    end: int
+    """0 for the measure's high end, and 1 for its low."""
+    window: int
+    regime: int
+
+    @property
+    def part(self) -> str:
+        return f"{self.measure[self.end]}_{self.window}_{REGIMES[self.regime].lower()}"
+
+
+class Past(NamedTuple):
+    """A pattern's appearances that are over."""
+
+    times: int
+    rose: int
+    move: float
+    """The mean."""
+    errors: float
+    """By how many standard errors that differs from the market's usual move."""
+
+
+PATTERNS = {
+    f"{pattern.part}.z": pattern
+    for measure in MEASURES
+    for window in WINDOWS
+    for pattern in (Pattern(measure, end, window, regime) for end in (0, 1) for regime in range(len(REGIMES)))
+}
+
+
+class Chimera(Engine):
+    """Its output is the number of patterns that bet on a rise, less those that bet on a fall."""
+
+    name = "chimera"
+    experiments = 36_000
+    refit_experiments = 6000
+    separable = True
+
+    def parameters(self, lab: Lab) -> Mapping[str, Parameter]:
+        return dict.fromkeys(PATTERNS, THRESHOLD)
+
+    def _output(self, lab: Lab, params: Params, rows: slice) -> Floats:
+        return _held([_bets(lab, p, float(params[name]), rows.stop)[0] for name, p in PATTERNS.items()], rows)
+
+    def _trial(self, lab: Lab, params: Params, span: Span) -> tuple[Floats, Parts]:
+        tried = {
+            name: lab.backtest(
+                (name, params[name], span.days.start, span.days.stop),
+                partial(_backtest, lab, pattern, float(params[name]), span),
+            )
+            for name, pattern in PATTERNS.items()
+        }
+        net = _held([bets for bets, _ in tried.values()], span.rows)
+        return (net / CHORUS).clip(-1, 1), {name[:-2]: returns for name, (_, returns) in tried.items()}
+
+    def _line(self, lab: Lab, params: Params, row: int) -> str | None:
+        return " ".join(_told(*pair) for pair in _proven(lab, params, row, present=True)[:SHOWN]) or None
+
+    def _findings(self, lab: Lab, params: Params) -> Findings:
+        row = len(lab.bars) - 1
+        proven, present = _proven(lab, params, row, present=False), _proven(lab, params, row, present=True)
+        summary = (
+            f"{len(proven)} of {len(PATTERNS):,} patterns have a record {SURE:.0f} standard errors from the "
+            f"usual move, and {len(present)} of those are present. Tuned thresholds flatter these records."
+        )
+        best = [{"pattern": pattern.part, **past._asdict()} for pattern, past in proven[:10]]
+        return Findings(
+            [summary, *(_told(*pair) for pair in proven[:5])],
+            {"proven": len(proven), "present": [pattern.part for pattern, _ in present], "best": best},
+        )
+
+
+def _told(pattern: Pattern, past: Past) -> str:
+    name = pattern.measure[pattern.end].replace("_", " ").capitalize()
+    return (
+        f"{name} over {pattern.window} bars in {REGIMES[pattern.regime]}: the next {pattern.window} rose "
+        f"{past.rose / past.times:.0%} of {past.times:,} times, mean {past.move:+z.2%}."
+    )
+
+
+def _proven(lab: Lab, params: Params, row: int, *, present: bool) -> list[tuple[Pattern, Past]]:
+    """The patterns whose record at this close is beyond luck, the surest first."""
+    found = []
+    for name, pattern in PATTERNS.items():
+        threshold = float(params[name])
+        if present and not (
+            pattern.regime == lab.regimes[row]
+            and (1 - 2 * pattern.end) * float(_values(lab, pattern)[row]) >= threshold
+        ):
+            continue
+        past = _bets(lab, pattern, threshold, row + 1)[1]
+        if abs(past.errors) >= SURE:
+            found.append((pattern, past))
+    return sorted(found, key=lambda pair: -abs(pair[1].errors))
+
+
+def _values(lab: Lab, pattern: Pattern) -> NDArray[np.float32]:
+    key = pattern.measure, pattern.window
+    return lab.table(key, partial(standardised, lab.bars, *key))
+
+
+def _bets(lab: Lab, pattern: Pattern, threshold: float, stop: int) -> tuple[Rows, Past]:
+    """A row of (first row, last row + 1, side) for each bet before `stop`, and the record at that close."""
+    close, settings = lab.bars.close, lab.settings
+    rows = lab.table(("rows", pattern.regime), lambda: np.flatnonzero(lab.regimes == pattern.regime))
+    drift = lab.table("drift", lambda: np.log(close / close[0]) / np.maximum(np.arange(len(close)), 1))
+    bets = np.empty((stop // pattern.window + 1, 3), np.intp)
+    terms = 1 - 2 * pattern.end, threshold, pattern.window, 2 * (settings.fee + settings.slippage)
+    made, *past = _walk(_values(lab, pattern), rows, close[:stop], drift, *terms, bets)
+    return bets[:made].copy(), Past(*past)
+
+
+def _backtest(lab: Lab, pattern: Pattern, threshold: float, span: Span) -> tuple[Rows, NDArray[np.float32]]:
+    bets = _bets(lab, pattern, threshold, span.rows.stop)[0]
+    if not len(bets):
+        return bets, np.broadcast_to(np.float32(0), span.days.stop - span.days.start)
+    # With shorts, whatever the module allows: a warning of a fall is worth tuning too.
+    broker = replace(broker_of(lab.settings), shorts=True)
+    return bets, ledger.follow(lab.bars, span, _held([bets], span.rows), broker).returns.astype(np.float32)
+
+
+def _held(bets: list[Rows], rows: slice) -> Floats:
+    first, stop, side = np.concatenate(bets).T
+    length = rows.stop - rows.start
+    opened, closed = (
+        np.bincount((at - rows.start).clip(0, length), side, length + 1) for at in (first, stop)
+    )
+    return np.cumsum((opened - closed)[:-1], dtype=np.float64)
+
+
+@compiled
+def _walk(
+    values: NDArray[np.float32],
+    rows: Rows,
+    close: Floats,
+    drift: Floats,
+    sign: int,
+    threshold: float,
+    window: int,
+    cost: float,
+    bets: Rows,
+) -> tuple[int, int, int, float, float]:
+    """Appearances do not overlap, so each is over, and in the record, before the next is bet on."""
+    made, times, rose, free, total, excess, squares, errors = 0, 0, 0, 0, 0.0, 0.0, 0.0, 0.0
+    for row in rows:
+        if row >= len(close):
+            break
+        if row < free or not sign * values[row] >= threshold:
+            continue
+        free = row + window
+        side = 1 if errors > 0 else -1
+        if abs(errors) >= SURE and side * total > cost * times:
+            bets[made, 0], bets[made, 1], bets[made, 2] = row, free, side
+            made += 1
+        if free < len(close):
+            move = close[free] / close[row] - 1
+            beyond = np.log(close[free] / close[row]) - window * drift[row]
+            times, rose, total = times + 1, rose + (move > 0), total + move
+            excess, squares = excess + beyond, squares + beyond**2
+            variance = squares - excess**2 / times
+            errors = excess / np.sqrt(variance) if times >= FEWEST and variance > 0 else 0.0
+    return made, times, rose, total / max(times, 1), errors
+
+
+CHIMERA = Chimera()

@@ -1,0 +1,124 @@
+"""Leviathan evolves the weights of a vote among the strategies and the populations."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitness.parameters import Parameter, Params
+from fitness.trading.engines.base import VOTE_NAMES, Engine, Findings
+from fitness.trading.engines.blend import Mask
+from fitness.trading.engines.calendar import Span
+from fitness.trading.engines.darwin import DARWIN
+from fitness.trading.engines.lab import Lab, Vote
+from fitness.trading.engines.nutrition import NUTRITION
+from fitness.trading.engines.scoring import Parts
+from fitness.trading.kernel import Floats, compiled
+from fitness.trading.scoring import VOTES
+from fitness.trading.strategies.roster import Positions
+
+WEIGHT = Parameter(low=0.02, high=50.0, log=True, default=1.0)
+RULES = {
+    "unreliable": Parameter(low=0.0, high=1.0, default=0.25),
+    "quorum": Parameter(low=0.2, high=0.9, default=0.5),
+}
+"""What an unreliable strategy's vote counts for, and the share of the weight that BUY or SELL needs."""
+
+
+class Verdict(NamedTuple):
+    vote: str
+    share: float
+    """Of the weight cast: for this vote, or for HOLD all that was not for the leading side."""
+
+    def __str__(self) -> str:
+        return f"{self.vote}, {self.share:.0%}"
+
+
+class Leviathan(Engine):
+    """Its output has two rows: the verdict, as 1, 0 or -1, and its share."""
+
+    name = "leviathan"
+    needs = ("darwin", "nutrition")
+    experiments = 600
+    refit_experiments = 50
+
+    def parameters(self, lab: Lab) -> Mapping[str, Parameter]:
+        voters = [f"family.{s.family}" for s in lab.roster] + [f"population.{n}" for n in sorted(lab.votes)]
+        return dict.fromkeys(voters, WEIGHT) | RULES
+
+    def verdict(self, lab: Lab, fresh: Mapping[str, tuple[str, float | None]]) -> Verdict:
+        """At the last close of `lab.live(champions)`, given each population's vote and confidence just now.
+
+        A population that `fresh` leaves out abstains, whatever it said before.
+        """
+        now = replace(lab, votes={name: [Vote(lab.end, *vote)] for name, vote in fresh.items()})
+        return _verdict(
+            self._output(now, self._spells(now)[1][-1], slice(len(lab.bars) - 1, len(lab.bars))), 0
+        )
+
+    def _output(self, lab: Lab, params: Params, rows: slice) -> Floats:
+        cast = np.zeros((3, rows.stop - rows.start))
+        signals, reliable = DARWIN.output(lab), NUTRITION.output(lab)
+        sizes = Counter(strategy.family for strategy in lab.roster)
+        for at, family in enumerate(strategy.family for strategy in lab.roster):
+            weight = float(params[f"family.{family}"]) / sizes[family]
+            _count(signals[at, rows], reliable[at, rows], weight, weight * float(params["unreliable"]), cast)
+        for name in sorted(lab.votes):
+            ballots = lab.table(("ballots", name), partial(_ballots, lab, name))
+            cast += float(params[f"population.{name}"]) * ballots[:, rows].astype(np.float64)
+        sell, hold, buy = cast
+        total = sell + hold + buy
+        share = np.divide(np.maximum(buy, sell), total, out=np.zeros(len(total)), where=total > 0)
+        vote = np.sign(buy - sell) * (share >= float(params["quorum"]))
+        return np.array([vote, np.where(vote == 0, 1 - share, share)])
+
+    def _trial(self, lab: Lab, params: Params, span: Span) -> tuple[Floats, Parts]:
+        votes = self._output(lab, params, slice(0, span.rows.stop))[0]
+        # HOLD keeps the position, as it does for a prompt.
+        last = np.maximum.accumulate(np.arange(len(votes)) * (votes != 0))
+        return votes[last[span.rows]], {}
+
+    def _line(self, lab: Lab, params: Params, row: int) -> str | None:
+        return f"The weighted vote: {_verdict(self.output(lab), row)}."
+
+    def _findings(self, lab: Lab, params: Params) -> Findings:
+        weights = {name: float(weight) for name, weight in params.items() if name not in RULES}
+        total, verdict = sum(weights.values()), _verdict(self.output(lab), -1)
+        shares = {name: weights[name] / total for name in sorted(weights, key=lambda name: -weights[name])}
+        heaviest = ", ".join(
+            f"{name.partition('.')[2]} {share:.0%}" for name, share in list(shares.items())[:5]
+        )
+        spread = (
+            f"The heaviest voters: {heaviest}." if len(set(shares.values())) > 1 else "All weigh the same."
+        )
+        return Findings([f"The weighted vote: {verdict}.", spread], {**verdict._asdict(), "weights": shares})
+
+
+def _verdict(output: Floats, column: int) -> Verdict:
+    return Verdict(VOTE_NAMES[int(output[0, column])], float(output[1, column]))
+
+
+def _ballots(lab: Lab, population: str) -> NDArray[np.float32]:
+    """Its confidence in SELL, HOLD and BUY at each close. All are 0 where it abstains."""
+    ballots = np.zeros((3, len(lab.bars)), np.float32)
+    stop = len(lab.bars)
+    for vote in sorted(lab.votes[population], key=lambda vote: vote.time)[::-1]:
+        start = lab.row_from(vote.time)
+        if vote.answer in VOTES:
+            rows = slice(start, min(lab.row_from(vote.time + vote.lasts), stop))
+            ballots[VOTES[vote.answer] + 1, rows] = 1.0 if vote.confidence is None else vote.confidence
+        stop = start
+    return ballots
+
+
+@compiled
+def _count(signals: Positions, reliable: Mask, full: float, reduced: float, cast: Floats) -> None:
+    for row in range(len(signals)):
+        cast[signals[row] + 1, row] += full if reliable[row] else reduced
+
+
+LEVIATHAN = Leviathan()

@@ -1,0 +1,121 @@
+"""Portfolio allocates among the reliable strategies. Its seed is equal weights."""
+
+import warnings
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitness.parameters import Parameter, Params
+from fitness.trading.engines.base import Engine, Findings
+from fitness.trading.engines.blend import blend, recent
+from fitness.trading.engines.calendar import Span
+from fitness.trading.engines.darwin import DARWIN
+from fitness.trading.engines.lab import Lab
+from fitness.trading.engines.nutrition import NUTRITION
+from fitness.trading.engines.scoring import Parts
+from fitness.trading.kernel import Floats
+
+PARAMETERS = {
+    "weeks": Parameter(low=4, high=156, log=True, default=52),
+    "rebalance_weeks": Parameter(low=1, high=13, log=True, default=4),
+    "favour_sharpe": Parameter(low=0.0, high=2.0, default=0.0),
+    "avoid_risk": Parameter(low=0.0, high=2.0, default=0.0),
+    "avoid_crowding": Parameter(low=0.0, high=6.0, default=0.0),
+}
+SHOWN = 3
+LEAST_DEVIATION = 1e-4
+"""A strategy that has hardly traded is not free of risk."""
+FEWEST_DAYS = 20
+"""For a covariance."""
+
+
+class Portfolio(Engine):
+    """Its output is each strategy's share, in a row for each of `lab.roster`. All are 0 if none is reliable."""
+
+    name = "portfolio"
+    needs = ("darwin", "nutrition")
+    experiments = 300
+    refit_experiments = 30
+
+    def parameters(self, lab: Lab) -> Mapping[str, Parameter]:
+        return PARAMETERS
+
+    def _output(self, lab: Lab, params: Params, rows: slice) -> NDArray[np.float32]:
+        weights = _appeal(lab, params).take(lab.calendar.week[rows], 1) * NUTRITION.output(lab)[:, rows]
+        total = sum(weights)  # Row by row: numpy would round a lone column's sum differently.
+        return np.divide(weights, total, out=weights, where=total > 0).astype(np.float32)
+
+    def _trial(self, lab: Lab, params: Params, span: Span) -> tuple[Floats, Parts]:
+        return blend(lab, _appeal(lab, params), span.rows, NUTRITION.output(lab)), {}
+
+    def _rivals(self, lab: Lab, span: Span) -> Mapping[str, Floats]:
+        return {
+            "equal weights": self._trial(lab, self.seed(lab), span)[0],
+            "risk parity": blend(lab, _risk_parity(lab, span), span.rows, NUTRITION.output(lab)),
+        }
+
+    def _line(self, lab: Lab, params: Params, row: int) -> str | None:
+        shares, net = self._allocation(lab, row)
+        if not shares:
+            return "Allocation: cash, as no strategy is reliable."
+        named = ", ".join(f"{name} {share:.0%}" for name, share in list(shares.items())[:SHOWN])
+        more = f" and {len(shares) - SHOWN} more" if len(shares) > SHOWN else ""
+        return f"Allocation: {abs(net):.0%} {'short' if net < 0 else 'long'}, by {named}{more}."
+
+    def _findings(self, lab: Lab, params: Params) -> Findings:
+        shares, net = self._allocation(lab, len(lab.bars) - 1)
+        return Findings(
+            [self._line(lab, params, len(lab.bars) - 1) or ""], {"shares": shares, "exposure": net}
+        )
+
+    def _allocation(self, lab: Lab, row: int) -> tuple[dict[str, float], float]:
+        """The shares, largest first, and the exposure that they add up to."""
+        shares = self.output(lab)[:, row].astype(np.float64)
+        order = [at for at in np.argsort(-shares, kind="stable") if shares[at] > 0]
+        net = float((shares * DARWIN.positions(lab)[:, row]).sum())
+        return {lab.roster[at].name: round(float(shares[at]), 6) for at in order}, round(net, 6)
+
+
+def _appeal(lab: Lab, params: Params) -> Floats:
+    """Each strategy's weight in each week, should it be reliable."""
+    past = recent(lab, int(params["weeks"]))
+    appeal: Floats = np.exp(
+        float(params["favour_sharpe"]) * past.sharpe.clip(-20, 20)
+        - float(params["avoid_risk"]) * np.log(np.maximum(past.deviation, LEAST_DEVIATION))
+        - float(params["avoid_crowding"]) * past.crowding
+    )
+    return appeal[:, lab.calendar.anchors(int(params["rebalance_weeks"]))]
+
+
+def _risk_parity(lab: Lab, span: Span) -> Floats:
+    """On the seed's look-back and rebalances, among those that are reliable as each week starts."""
+    calendar, reliable = lab.calendar, NUTRITION.output(lab)
+    weights = np.zeros((len(lab.roster), len(calendar.numbers)))
+    anchors = calendar.anchors(int(PARAMETERS["rebalance_weeks"].start))
+    back = calendar.back(int(PARAMETERS["weeks"].start))
+    for week in np.unique(calendar.week[span.rows]).tolist():
+        chosen = np.flatnonzero(reliable[:, calendar.week_rows[week]])
+        first, stop = calendar.week_days[[back[anchors[week]], anchors[week]]].tolist()
+        fit = partial(_equal_risks, DARWIN.ledgers(lab)[0][chosen, first:stop])
+        weights[chosen, week] = lab.backtest(("risk parity", first, stop, chosen.tobytes()), fit)
+    return weights
+
+
+def _equal_risks(returns: Floats) -> Floats:
+    from skfolio.moments import LedoitWolf
+    from skfolio.optimization import RiskBudgeting
+    from skfolio.prior import EmpiricalPrior
+
+    if returns.shape[1] < FEWEST_DAYS or (moving := returns.std(1) > LEAST_DEVIATION).sum() < 2:
+        return np.ones(len(returns))
+    # Strategies of one market are nearly collinear, so the covariance is shrunk.
+    model = RiskBudgeting(prior_estimator=EmpiricalPrior(covariance_estimator=LedoitWolf()))
+    weights = np.zeros(len(returns))
+    with warnings.catch_warnings(action="ignore"):
+        weights[moving] = model.fit(returns[moving].T / returns[moving].std()).weights_
+    return weights
+
+
+PORTFOLIO = Portfolio()
