@@ -26,8 +26,10 @@ THRESHOLD = Parameter(low=0.25, high=4.0, default=1.0)
 FEWEST = 15
 SURE = 3.0
 """Standard errors. Among 1,200 patterns, dozens would reach 2 by luck."""
-CHORUS = 3
-"""So many patterns on one side make a full position."""
+FULL = 100
+"""A pattern's largest stake. Whole numbers add up alike in any order."""
+CHORUS = 2
+"""So many full stakes on one side make a full position."""
 SHOWN = 2
 
 
@@ -63,7 +65,7 @@ PATTERNS = {
 
 
 class Chimera(Engine):
-    """Its output is the number of patterns that bet on a rise, less those that bet on a fall."""
+    """Its output is the patterns' stakes on a rise, less those on a fall. One pattern stakes at most 1."""
 
     name = "chimera"
     experiments = 36_000
@@ -134,14 +136,14 @@ def _values(lab: Lab, pattern: Pattern) -> NDArray[np.float32]:
 
 
 def _bets(lab: Lab, pattern: Pattern, threshold: float, stop: int) -> tuple[Rows, Past]:
-    """A row of (first row, last row + 1, side) for each bet before `stop`, and the record at that close."""
+    """A row of (first row, last row + 1, signed stake) for each bet before `stop`, and the record at that close."""
     close, settings = lab.bars.close, lab.settings
     rows = lab.table(("rows", pattern.regime), lambda: np.flatnonzero(lab.regimes == pattern.regime))
     drift = lab.table("drift", lambda: np.log(close / close[0]) / np.maximum(np.arange(len(close)), 1))
     bets = np.empty((stop // pattern.window + 1, 3), np.intp)
     terms = 1 - 2 * pattern.end, threshold, pattern.window, 2 * (settings.fee + settings.slippage)
-    made, *past = _walk(_values(lab, pattern), rows, close[:stop], drift, *terms, bets)
-    return bets[:made].copy(), Past(*past)
+    made, times, rose, move, errors = _walk(_values(lab, pattern), rows, close[:stop], drift, *terms, bets)
+    return bets[:made].copy(), Past(times, rose, move, errors)
 
 
 def _backtest(lab: Lab, pattern: Pattern, threshold: float, span: Span) -> tuple[Rows, NDArray[np.float32]]:
@@ -154,12 +156,12 @@ def _backtest(lab: Lab, pattern: Pattern, threshold: float, span: Span) -> tuple
 
 
 def _held(bets: list[Rows], rows: slice) -> Floats:
-    first, stop, side = np.concatenate(bets).T
+    first, stop, stake = np.concatenate(bets).T
     length = rows.stop - rows.start
     opened, closed = (
-        np.bincount((at - rows.start).clip(0, length), side, length + 1) for at in (first, stop)
+        np.bincount((at - rows.start).clip(0, length), stake, length + 1) for at in (first, stop)
     )
-    return np.cumsum((opened - closed)[:-1], dtype=np.float64)
+    return np.cumsum((opened - closed)[:-1], dtype=np.float64) / FULL
 
 
 @compiled
@@ -184,7 +186,9 @@ def _walk(
         free = row + window
         side = 1 if errors > 0 else -1
         if abs(errors) >= SURE and side * total > cost * times:
-            bets[made, 0], bets[made, 1], bets[made, 2] = row, free, side
+            # Luck seldom gets far past the bar, and a real effect does, so the stake starts from nothing.
+            stake = round(FULL * min(abs(errors) / SURE - 1, 1.0))
+            bets[made, 0], bets[made, 1], bets[made, 2] = row, free, side * stake
             made += 1
         if free < len(close):
             move = close[free] / close[row] - 1

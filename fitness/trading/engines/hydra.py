@@ -50,7 +50,7 @@ class Hydra(Engine):
         return {
             "horizon": Parameter(choices=tuple(spans), default=spans[len(spans) // 2]),
             "examples": Parameter(low=200, high=3000, log=True, default=1500),
-            "margin": Parameter(low=0.0, high=0.15, default=0.02),
+            "margin": Parameter(low=0.0, high=0.1, default=0.02),
             **BOOSTING,
         }
 
@@ -137,7 +137,7 @@ def _measured(bars: Bars) -> Floats:
         hours % 24,
         (hours // 24 + 3) % 7,
     ]
-    return np.nan_to_num(np.column_stack(columns))
+    return np.asarray(np.nan_to_num(np.column_stack(columns)), np.float64)
 
 
 def _one_thread() -> Any:

@@ -25,8 +25,8 @@ PARAMETERS = {
     "weeks": Parameter(low=16, high=260, log=True, default=156),
     "confirming": Parameter(low=0.25, high=0.7, default=0.5),
     "least_trades": Parameter(low=5, high=200, log=True, default=30),
-    "least_lost": Parameter(low=0.5, high=0.9, default=0.65),
-    "candidates": Parameter(low=1, high=MOST_RULES, log=True, default=5),
+    "least_lost": Parameter(low=0.5, high=0.9, default=0.5),
+    "candidates": Parameter(low=1, high=MOST_RULES, log=True, default=10),
 }
 REVIEW_WEEKS = 4
 Z95 = 1.959964

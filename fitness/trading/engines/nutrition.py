@@ -48,10 +48,10 @@ class Nutrition(Engine):
     def _findings(self, lab: Lab, params: Params) -> Findings:
         names = [s.name for s, chosen in zip(lab.roster, self.output(lab)[:, -1], strict=True) if chosen]
         criteria = (
-            "Reliable: over {weeks} weeks, at least {least_trades} trades, a Sharpe of {least_sharpe:z.2f} and "
+            "Reliable: over {weeks} weeks, at least {least_trades} trades, a Sharpe of {least_sharpe:.2f} and "
             "a profit factor of {least_profit_factor:.2f}, and a drawdown within {most_drawdown:.0%}. The best "
             "{most_strategies} are chosen, every {rebalance_weeks} weeks."
-        ).format(**params)
+        ).format_map(params)
         chosen = (
             f"{len(names)} of {len(lab.roster)} are reliable now{': ' if names else ''}{', '.join(names)}."
         )

@@ -79,4 +79,4 @@ def standardised(bars: Bars, names: tuple[str, str], window: int) -> NDArray[np.
     variance = (known**2).cumsum() / count - centre**2
     # A constant measure has only rounding for variance.
     deviation = np.sqrt(np.where(variance > 1e-12, variance, np.nan))
-    return ((values - centre) / deviation).astype(np.float32)
+    return np.asarray((values - centre) / deviation, np.float32)

@@ -1,6 +1,5 @@
 """Portfolio allocates among the reliable strategies. Its seed is equal weights."""
 
-import warnings
 from collections.abc import Mapping
 from functools import partial
 
@@ -45,7 +44,7 @@ class Portfolio(Engine):
     def _output(self, lab: Lab, params: Params, rows: slice) -> NDArray[np.float32]:
         weights = _appeal(lab, params).take(lab.calendar.week[rows], 1) * NUTRITION.output(lab)[:, rows]
         total = sum(weights)  # Row by row: numpy would round a lone column's sum differently.
-        return np.divide(weights, total, out=weights, where=total > 0).astype(np.float32)
+        return np.asarray(np.divide(weights, total, out=weights, where=total > 0), np.float32)
 
     def _trial(self, lab: Lab, params: Params, span: Span) -> tuple[Floats, Parts]:
         return blend(lab, _appeal(lab, params), span.rows, NUTRITION.output(lab)), {}
@@ -62,7 +61,8 @@ class Portfolio(Engine):
             return "Allocation: cash, as no strategy is reliable."
         named = ", ".join(f"{name} {share:.0%}" for name, share in list(shares.items())[:SHOWN])
         more = f" and {len(shares) - SHOWN} more" if len(shares) > SHOWN else ""
-        return f"Allocation: {abs(net):.0%} {'short' if net < 0 else 'long'}, by {named}{more}."
+        position = f"{abs(net):.0%} {'short' if net < 0 else 'long'}" if net else "flat"
+        return f"Allocation: {position}, by {named}{more}."
 
     def _findings(self, lab: Lab, params: Params) -> Findings:
         shares, net = self._allocation(lab, len(lab.bars) - 1)
@@ -105,16 +105,16 @@ def _risk_parity(lab: Lab, span: Span) -> Floats:
 
 def _equal_risks(returns: Floats) -> Floats:
     from skfolio.moments import LedoitWolf
-    from skfolio.optimization import RiskBudgeting
+    from skfolio.optimization import InverseVolatility, RiskBudgeting
     from skfolio.prior import EmpiricalPrior
 
     if returns.shape[1] < FEWEST_DAYS or (moving := returns.std(1) > LEAST_DEVIATION).sum() < 2:
         return np.ones(len(returns))
     # Strategies of one market are nearly collinear, so the covariance is shrunk.
-    model = RiskBudgeting(prior_estimator=EmpiricalPrior(covariance_estimator=LedoitWolf()))
+    prior = EmpiricalPrior(covariance_estimator=LedoitWolf())
+    model = RiskBudgeting(prior_estimator=prior, fallback=InverseVolatility())
     weights = np.zeros(len(returns))
-    with warnings.catch_warnings(action="ignore"):
-        weights[moving] = model.fit(returns[moving].T / returns[moving].std()).weights_
+    weights[moving] = model.fit(returns[moving].T / returns[moving].std()).weights_
     return weights
 
 

@@ -83,7 +83,7 @@ def _states(bars: Bars, regimes: NDArray[np.int8]) -> NDArray[np.int64]:
     lately = max(usual // 30, 5)
     width, volume = (bars.high - bars.low) / bars.close + np.abs(measures.steps(bars)), measures.volume(bars)
     levels = (
-        (regimes, 0.5, 1.5),
+        (regimes.astype(np.float64), 0.5, 1.5),
         (ratio(mean(width, lately), mean(width, usual)), 0.8, 1.25),
         (ratio(mean(volume, lately), mean(volume, usual)), 0.8, 1.25),
         (measures.strength(bars, 14), -0.2, 0.2),

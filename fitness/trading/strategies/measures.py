@@ -15,7 +15,9 @@ def ago(values: Floats, bars: int = 1) -> Floats:
 
 def ratio(above: Floats, below: Floats) -> Floats:
     """NaN where there is nothing to divide by, as in a still market."""
-    return np.divide(above, below, out=np.full(len(above), np.nan), where=below > 0)
+    result = np.full(len(above), np.nan)
+    np.divide(above, below, out=result, where=below > 0)
+    return result
 
 
 def mean(values: Floats, window: int) -> Floats:
