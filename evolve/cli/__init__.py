@@ -5,13 +5,14 @@ import sys
 
 import typer
 
-from evolve.cli import add, data, decide, evaluate, init, memory, registry, run, serve, ui
+from evolve.cli import add, data, decide, evaluate, init, memory, meta, registry, run, serve, ui
 from evolve.cli.output import group, reporting
 
 app = group("Evolves prompts overnight, and ships only those that prove better.")
 app.command()(init.init)
 app.command()(add.add)
 app.command()(run.run)
+app.command()(meta.meta)
 app.command("eval")(evaluate.evaluate)
 app.command()(decide.decide)
 app.command()(ui.ui)

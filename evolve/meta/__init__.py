@@ -1,0 +1,1 @@
+"""Meta-Harness: tunes the search's own settings on problems that are cheap to replay."""

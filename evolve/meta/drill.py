@@ -1,0 +1,135 @@
+"""One cheap search from start to finish, and the area under its curve of score against calls."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import pstdev
+from typing import NamedTuple, Protocol, cast
+
+from evolve.errors import LimitReached
+from evolve.genome import Genome
+from evolve.jobs.experiments import Experiments
+from evolve.models.budget import EXPERIMENTS, Budget
+from evolve.search.candidate import Generation
+from evolve.search.loop import Search
+from evolve.search.shape import Shape
+from evolve.search.space import Space
+from evolve.search.tactics import Tactics
+from evolve.workspace.values import fitted
+from fitness.base import Case, Record
+from fitness.parameters import Params
+from fitness.problem import Problem, parts
+
+_SAMPLED = 12
+
+
+@dataclass(frozen=True)
+class Drill:
+    problem: Problem
+    cases: Sequence[Case]
+    """What the search selects on."""
+    experiments: int
+    unseen: Sequence[Case] = ()
+    """Where given, an incumbent is worth its score on these, so that luck in a race earns nothing."""
+    truth: Callable[[Params], float] | None = None
+    """The same for a simulated problem, whose answer is known."""
+
+    @property
+    def parts(self) -> int:
+        return len(parts(self.problem.parameters)) if self.problem.separable else 1
+
+    @property
+    def races(self) -> bool:
+        return len(self.shape(Tactics()).rungs) > 1
+
+    @property
+    def seed(self) -> Genome:
+        return Genome(params=fitted(self.problem.parameters))
+
+    def shape(self, tactics: Tactics) -> Shape:
+        races = self.problem.races
+        return Shape.of_experiments(len(self.cases), parts=self.parts, races=races, tactics=tactics)
+
+    def worth(self, genome: Genome) -> float | None:
+        """None where the experiment fails with these values."""
+        if self.truth:
+            return self.truth(genome.params)
+        (records,) = _Meter(self).evaluate([genome], self.unseen or self.cases)
+        return None if records[0].status == "failed" else self.problem.fitness.score(records)
+
+
+class Problems(Protocol):
+    """A family of drills. It can be pickled, and holds nothing of a holdout."""
+
+    @property
+    def engine(self) -> str:
+        """Whose search they stand for."""
+
+    @property
+    def terms(self) -> str:
+        """Changes when old trials stop being comparable, and a new study then begins."""
+
+    def draw(self, seed: int) -> Drill:
+        """The same drill for the same seed."""
+
+
+class Curve(NamedTuple):
+    area: float
+    """The incumbent's mean gain over the seed, along the whole budget."""
+    final: float
+    experiments: int
+    best: Genome
+
+
+class _Meter:
+    """Counts experiments as a run does, with no journal and no clock."""
+
+    def __init__(self, drill: Drill) -> None:
+        self.experiments, self.cases, self._most = 0, 0, drill.experiments
+        self._inner = Experiments(drill.problem, cast(Budget, self), champion=drill.seed)
+
+    def admit(self, experiments: int, seconds: float | None) -> None:
+        if self.experiments + experiments > self._most:
+            raise LimitReached(EXPERIMENTS)
+        self.experiments += experiments
+
+    def evaluate(self, genomes: Sequence[Genome], cases: Sequence[Case]) -> list[list[Record]]:
+        table = self._inner.evaluate(genomes, cases)
+        self.cases += len(genomes) * len(cases)
+        return table
+
+
+def climb(drill: Drill, tactics: Tactics, seed: int) -> Curve:
+    meter, problem = _Meter(drill), drill.problem
+    steps = [(0.0, drill.seed)]
+
+    def note(generation: Generation) -> None:
+        # A race saves cases, not experiments. Along experiments, the best race would be none.
+        spent = meter.cases / len(drill.cases) if drill.races else meter.experiments
+        if (best := generation.survivors[0].genome) != steps[-1][1]:
+            steps.append((min(spent / drill.experiments, 1.0), best))
+
+    Search(
+        space=Space(seed=drill.seed, parameters=problem.parameters, separable=problem.separable),
+        evaluator=meter,
+        fitness=problem.fitness,
+        feedback=(),
+        selection=drill.cases,
+        shape=drill.shape(tactics),
+        calls_left=lambda: drill.experiments - meter.experiments,
+        on_generation=note,
+    ).run(drill.seed, (), random.Random(seed))
+    start, *later = (drill.worth(genome) for _, genome in steps)
+    # A gate would keep the seed against values that fail on other cases.
+    gains = [0.0, *(0.0 if worth is None or start is None else worth - start for worth in later)]
+    ends = [*(share for share, _ in steps[1:]), 1.0]
+    area = sum(gain * (end - share) for gain, (share, _), end in zip(gains, steps, ends, strict=True))
+    return Curve(area, gains[-1], meter.experiments, steps[-1][1])
+
+
+def spread(drill: Drill) -> float:
+    """How much the worth of random values varies. Areas are in this unit, so that no drill dominates."""
+    rng, parameters = random.Random(0), drill.problem.parameters
+    drawn = ({name: own.from_unit(rng.random()) for name, own in parameters.items()} for _ in range(_SAMPLED))
+    worths = [drill.worth(genome) for genome in (drill.seed, *(Genome(params=values) for values in drawn))]
+    return pstdev(worth for worth in worths if worth is not None)
