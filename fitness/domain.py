@@ -14,6 +14,7 @@ from fitness.answers import Answer, AnswerFormat
 from fitness.base import Case, Fitness, Source
 from fitness.errors import InputError
 from fitness.parameters import Parameter
+from fitness.problem import Problem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,6 +80,14 @@ class Dataset:
     notes: Sequence[str] = ()
 
 
+@dataclass(frozen=True, kw_only=True)
+class Tunable(Dataset):
+    """Cases that no model is asked about: only parameters evolve."""
+
+    problem: Callable[[Mapping[str, Parameter], Sequence[Case]], Problem]
+    """Takes the module's parameters, and the feedback split."""
+
+
 class Timeline(ABC):
     """Data with no cases of its own: a decision can fall at any time, so the budget sets their spacing."""
 
@@ -132,6 +141,7 @@ class Domain(ABC):
     data_file: str
     """The name under which a module keeps its data."""
     default_prompt: str
+    """Empty where it loads a `Tunable`."""
     personal: bool = True
     """Whether inputs are somebody's words, which must go when that person is forgotten."""
 
