@@ -12,7 +12,8 @@ from evolve import data, sections, storage
 from evolve.errors import InputError
 from evolve.gate import splits
 from evolve.workspace.folder import Workspace, check_name
-from evolve.workspace.module import SETTINGS_FILE, Module, domain
+from evolve.workspace.module import FUNCTION, SETTINGS_FILE, Module, domain
+from evolve.workspace.tuning import Tuning
 from fitness.domain import Dataset, ReadOptions, Summary
 
 if TYPE_CHECKING:
@@ -24,7 +25,8 @@ _HINTS = """
 
 # [parameters]
 # max_demos = { low = 0, high = 24 }
-
+"""
+_GATE = """
 # [gate]
 # risk = 0.05  # the chance of ever promoting by luck on the same cases
 # tests = 10   # how many tries share that risk
@@ -39,6 +41,7 @@ class Added:
     splits: dict[str, int]
     """Empty for bars, whose cases depend on the budget."""
     notes: list[str]
+    prompted: bool = True
 
 
 def add(
@@ -49,15 +52,19 @@ def add(
     *,
     fitness: str | None = None,
     prompt: str | None = None,
+    tuning: Tuning | None = None,
 ) -> Added:
     folder = workspace.root / "datasets" / check_name(name, "module")
     if prompt is not None and not prompt.strip():
         raise InputError("The prompt is empty: give some text, or leave it out for a plain default.")
     with workspace.lock(f"{name}.add"):
         created = not (folder / SETTINGS_FILE).exists()
+        if tuning or fitness == FUNCTION:
+            tuning, fitness = tuning or Tuning(), fitness or FUNCTION
+            tuning.check(workspace, None if created else workspace.module(name), fitness, prompt)
         if created:
             summary = _read(
-                source, options, fitness, lambda kind: _create(folder, source, options, kind, prompt)
+                source, options, fitness, lambda kind: _create(folder, source, options, kind, prompt, tuning)
             )
         else:
             summary = _merge(workspace.module(name), source, options, fitness, prompt)
@@ -71,7 +78,11 @@ def add(
         f"Nothing fills {{{{{slot}}}}} yet: give it a value under [constants] in {SETTINGS_FILE}."
         for slot in sorted(sections.slots(module.prompt) - set(map(sections.key, filled)))
     ]
-    return Added(name, created, summary, sizes, notes)
+    if not module.prompted and not module.settings.parameters:
+        notes.append(
+            f"List what to tune under [parameters] in {SETTINGS_FILE}, with today's values as `default`."
+        )
+    return Added(name, created, summary, sizes, notes, module.prompted)
 
 
 def check(source: "Path | pd.DataFrame", options: ReadOptions, fitness: str | None = None) -> Summary:
@@ -120,7 +131,12 @@ def _holds_bars(source: "Path | pd.DataFrame", options: ReadOptions) -> bool:
 
 
 def _create(
-    folder: Path, source: "Path | pd.DataFrame", options: ReadOptions, fitness: str, prompt: str | None
+    folder: Path,
+    source: "Path | pd.DataFrame",
+    options: ReadOptions,
+    fitness: str,
+    prompt: str | None,
+    tuning: Tuning | None,
 ) -> Summary:
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} holds files but no {SETTINGS_FILE}: move them, or choose another name.")
@@ -137,15 +153,18 @@ def _create(
         for key, value in {
             "format": 1,
             "fitness": fitness,
-            "prompt": "prompt.md",
+            **(tuning.keys() if tuning else {"prompt": "prompt.md"}),
             **summary.settings,
         }.items():
             if isinstance(value, dict):
                 fields, value = value, tomlkit.inline_table()
                 value.update(fields)
             document[key] = value
-        storage.write(draft / "prompt.md", prompt)
-        storage.write(draft / SETTINGS_FILE, tomlkit.dumps(document) + _HINTS)
+        if not tuning:
+            storage.write(draft / "prompt.md", prompt)
+        storage.write(
+            draft / SETTINGS_FILE, tomlkit.dumps(document) + (tuning.tables() if tuning else _HINTS) + _GATE
+        )
         draft.replace(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -164,6 +183,10 @@ def _merge(
     if fitness not in (None, module.settings.fitness):
         raise InputError(
             f"{module.name}'s fitness is {module.settings.fitness}: choose another name for this."
+        )
+    if prompt is not None and not module.prompted:
+        raise InputError(
+            f"{module.name} tunes a function, and takes no prompt: choose another name for this."
         )
     summary = module.domain.add(source, module.data, module.settings.of_domain, options)
     if prompt not in (None, module.prompt):

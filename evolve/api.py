@@ -1,7 +1,7 @@
 """The command line's `init`, `add` and `run`, from Python."""
 
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
@@ -15,7 +15,7 @@ from fitness.domain import ReadOptions
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evolve.job import Job
+    from evolve.jobs.makers import Prepare
     from evolve.order import Order
     from evolve.result import Result
 
@@ -56,7 +56,7 @@ class RunReport(Report):
 
     def __init__(self, result: "Result") -> None:
         about = f"{result.module}.{result.population}: the champion is version {result.version}"
-        spent = f"{result.calls:,} calls" + (f" and ${result.usd:.4f}" if result.usd else "")
+        spent = result.spent + (f" and ${result.usd:.4f}" if result.usd else "")
         changes = [textwrap.shorten(line, 160, placeholder="...") for line in result.diff[:_DIFF_LINES]]
         if hidden := len(result.diff[_DIFF_LINES:]):
             changes.append(f"... and {hidden} more lines, in .diff")
@@ -93,19 +93,24 @@ class Workspace:
         *,
         prompt: str | None = None,
         fitness: str | None = None,
+        function: str | None = None,
+        parameters: Mapping[str, Mapping[str, Any]] | None = None,
+        lower_is_better: bool = False,
         **options: Any,
     ) -> Report:
         """Create a module from rows, or merge new rows into one. `options` are `evolve add`'s other flags."""
         import pandas as pd
 
         from evolve.add import add
+        from evolve.workspace.tuning import Tuning
 
         if not isinstance(data, pd.DataFrame | str | PathLike):
             raise InputError(f"`data` is a {type(data).__name__}: give a pandas DataFrame or a file's path.")
         if prompt is not None and not isinstance(prompt, str):
             raise InputError("`prompt` is the prompt's text: for a file, give Path(...).read_text().")
         source = data if isinstance(data, pd.DataFrame) else Path(data).expanduser()
-        added = add(self._folder, module, source, _read_options(options), fitness=fitness, prompt=prompt)
+        reading, tuning = _read_options(options), Tuning.of(function, parameters, lower_is_better)
+        added = add(self._folder, module, source, reading, fitness=fitness, prompt=prompt, tuning=tuning)
         lines = [f"{'Created' if added.created else 'Updated'} {module}.", *added.summary.lines, *added.notes]
         values = {"module": module, "created": added.created, **added.summary.facts, "splits": added.splits}
         return Report(values, [*lines, *_splits(added.splits)])
@@ -115,7 +120,7 @@ class Workspace:
         self,
         module: str,
         *,
-        population: str,
+        population: str | None = ...,
         max_calls: int | None = ...,
         max_usd: float | None = ...,
         seed: int | None = ...,
@@ -125,13 +130,15 @@ class Workspace:
     ) -> RunReport: ...
 
     @overload
-    def run(self, module: str, *, population: str, dry_run: Literal[True], **flags: Any) -> Report: ...
+    def run(
+        self, module: str, *, population: str | None = ..., dry_run: Literal[True], **flags: Any
+    ) -> Report: ...
 
     def run(  # type: ignore[misc]
         self,
         module: str,
         *,
-        population: str,
+        population: str | None = None,
         max_calls: int | None = None,
         max_usd: float | None = None,
         seed: int | None = None,
@@ -139,14 +146,14 @@ class Workspace:
         until: str | None = None,
         dry_run: bool = False,
     ) -> Report:
-        """Search for a better prompt, and promote it if it passes the gate. An interrupted call resumes."""
+        """Search, and promote what passes the gate. An interrupted call resumes."""
         from evolve import rounds
-        from evolve.job import Job
         from evolve.order import Order
 
         deadline = rounds.deadline(until) if until else None
-        order = Order(self._folder, module, population, max_calls, max_usd, seed, batch, deadline)
-        return _preview(order) if dry_run else watched(order, Job)
+        (name,) = rounds.runners_of(self._folder, module, [population] if population else [])
+        order = Order(self._folder, module, name, max_calls, max_usd, seed, batch, deadline)
+        return _preview(order) if dry_run else watched(order)
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.root)!r})"
@@ -157,7 +164,7 @@ class Workspace:
         return folder.Workspace(self.root)
 
 
-def watched(order: "Order", prepare: "Callable[..., Job]") -> RunReport:
+def watched(order: "Order", prepare: "Prepare | None" = None) -> RunReport:
     """One run, with the command line's progress on standard error."""
     from evolve.cli.progress import Bars, Terminal
     from evolve.run import run
@@ -171,10 +178,13 @@ def _preview(order: "Order") -> Report:
 
     seen = preview(order)
     cost = "unknown" if seen.expected_usd is None else f"${seen.expected_usd:.4f}"
+    shares = (
+        f", {seen.gate_calls:,} of them the gate's. Estimated cost: {cost}" if seen.unit == "calls" else ""
+    )
     lines = [
         f"{seen.module}.{seen.population}: a dry run on {seen.model}. Nothing was sent.",
         *_splits(seen.splits),
-        f"Expect up to {seen.expected_calls:,} calls, {seen.gate_calls:,} of them the gate's. Estimated cost: {cost}.",
+        f"Expect up to {seen.expected_calls:,} {seen.unit}{shares}.",
         *seen.notes,
         seen.gate,
     ]

@@ -60,6 +60,8 @@ class Audit:
 def audit(workspace: Workspace, name: str, decisions: int = DECISIONS) -> Audit:
     """Covers the inputs, every built-in source and the module's own, which are all that a prompt varies by."""
     module, rng, imported = workspace.module(name), random.Random(0), set(sys.modules)
+    if not module.prompted:
+        raise InputError(f"The audit compares prompts, and {name} has none.")
     entries = data.remembered(workspace, module)
     loaded = data.combine(module, data.read(workspace, module), entries)
     placed = data.place(workspace, module, loaded, store=False)

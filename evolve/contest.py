@@ -10,9 +10,8 @@ from evolve.errors import LimitReached
 from evolve.gate.gate import Gate
 from evolve.gate.verdict import Verdict
 from evolve.genome import Genome
-from evolve.job import Job
+from evolve.jobs.base import BaseJob
 from evolve.models.budget import Aside, Budget
-from evolve.models.protocol import Usage
 from evolve.opening import Opening
 from evolve.replay import Evaluator
 from evolve.result import Step
@@ -26,12 +25,13 @@ _MARGIN = 1.25
 
 @dataclass
 class Contest:
-    job: Job
+    job: BaseJob
     opening: Opening
     gate: Gate
     budget: Budget
     on_generation: Callable[[Generation, Step], None]
     steps: list[Step] = field(default_factory=list)
+    generations: dict[Candidate, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.champion = self.opening.incumbent(self.job.space)
@@ -39,14 +39,12 @@ class Contest:
         self._champions_cost: float | None = None
         # The seed is often far cheaper than its children, so the plan's estimate stands until they are seen.
         self._dearest = self.job.purse.usd_per_call * self.job.purse.calls_per_case
-        model, usage = self.job.crew.model, Usage(1000, 100)
-        # With a deadline, a batch may have to be sent again at the ordinary price.
-        discounted = model.batch and self.budget.deadline is None and model.cost(usage)
-        self._rate = model.cost(usage, batch=True) / model.cost(usage) if discounted else 1.0
+        self._rate = self.job.discount(self.budget)
 
     def search(self) -> Found:
         job = self.job
-        self.budget.aside = Aside(calls=job.plan().gate_calls, share=0.8 if job.purse.gate_floor else 0.5)
+        share = 0.8 if job.purse.gate_floor else 0.5
+        self.budget.aside = Aside(calls=job.plan().gate_calls, share=share, time=True)
         job.rehearse(self, self.champion, random.Random(self.opening.seed))
         plan = job.plan()
         self.budget.aside.calls, self.gate.room = plan.gate_calls, plan.gate_room
@@ -54,12 +52,12 @@ class Contest:
         search = Search(
             space=job.space,
             evaluator=self,
-            fitness=job.dataset.fitness,
+            fitness=job.fitness,
             feedback=job.splits.feedback,
             selection=job.splits.selection,
             shape=plan.shape,
             calls_left=lambda: self.budget.calls_left,
-            writer=self.budget.wrap(job.crew.writer),
+            writer=job.writer(self.budget),
             on_generation=self._note,
         )
         return search.run(self.champion, self._entrants(), random.Random(self.opening.seed))
@@ -76,7 +74,7 @@ class Contest:
     def judge(self, found: Found) -> Verdict:
         verdict = self._verdict(found)
         notes = [] if verdict.passed or not found.champion else _ailments(found.champion)
-        return verdict.model_copy(update={"notes": [*verdict.notes, *notes]})
+        return verdict.model_copy(update={"notes": [*verdict.notes, *notes, *self.job.remarks()]})
 
     def _verdict(self, found: Found) -> Verdict:
         budget = self.budget
@@ -131,6 +129,7 @@ class Contest:
 
     def _note(self, generation: Generation) -> None:
         best = generation.survivors[0]
+        self.generations |= dict.fromkeys(generation.candidates, generation.number)
         if generation.number:
             self._expect(max(self._cost(candidate.records) for candidate in generation.survivors))
         step = Step(

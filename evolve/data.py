@@ -17,7 +17,7 @@ from evolve.plan import Purse
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import SPLITS_FILE, Module
 from fitness.base import Case
-from fitness.domain import Dataset, Timeline
+from fitness.domain import Dataset, Timeline, Tunable
 from fitness.parameters import Parameter, Params, Value
 
 FEWEST_DECISIONS = 10
@@ -38,10 +38,10 @@ def remembered(workspace: Workspace, module: Module) -> list[Entry]:
 
 
 def combine(module: Module, file: Dataset | Timeline, entries: Sequence[Entry]) -> Dataset | Timeline:
-    """A timeline gains nothing from memory, as its own data holds every outcome."""
+    """A timeline gains nothing from memory, as its own data holds every outcome, and nor does a function."""
     from evolve.memory.cases import with_outcomes
 
-    return file if isinstance(file, Timeline) else with_outcomes(module, file, entries)
+    return file if isinstance(file, Timeline | Tunable) else with_outcomes(module, file, entries)
 
 
 def read(workspace: Workspace, module: Module) -> Dataset | Timeline:

@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,10 +14,12 @@ from evolve.memory.entry import Entry
 from evolve.memory.exports import SNAPSHOT_FILE, Export
 from evolve.result import Result
 from evolve.search.space import ANSWER_SECTION, Space
+from evolve.search.tactics import Tactics
+from evolve.trace import Trace
 from evolve.versions import Label, Version
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import SPLITS_FILE, Module
-from evolve.workspace.population import Limits, Population
+from evolve.workspace.population import Limits
 
 
 class Opening(storage.Stored):
@@ -31,6 +33,7 @@ class Opening(storage.Stored):
     champion_version: int | None = None
     champion: Genome | None = None
     label: Label | None = None
+    tactics: Tactics = Tactics()
 
     def incumbent(self, space: Space) -> Genome:
         """What a challenger has to beat."""
@@ -38,7 +41,7 @@ class Opening(storage.Stored):
             return space.seed
         genome = space.repair(self.champion, self.label.frozen)
         ours = {part.name for part in genome.sections} - {part.name for part in space.seed.sections}
-        relabelled = space.form and space.form.answer != self.label.form.answer
+        relabelled = space.form and self.label.form and space.form.answer != self.label.form.answer
         return space.described(genome) if relabelled and ANSWER_SECTION in ours else genome
 
     def changes(self, seed: str, model: str) -> list[str]:
@@ -53,10 +56,8 @@ class Opening(storage.Stored):
         return notes
 
 
-def command(module: Module, population: Population, limits: Limits, seed: int | None, batch: bool) -> str:
-    # Pace and patience change no reply, so mending them does not forfeit a night's work.
-    pace = {"concurrency", "timeout", "patience", "backoff", "api_key_env", "device", "modules", "budget"}
-    parts = [module.settings.model_dump_json(), module.prompt, population.model_dump_json(exclude=pace)]
+def command(module: Module, terms: str, limits: Limits, seed: int | None, batch: bool) -> str:
+    parts = [module.settings.model_dump_json(), module.prompt, terms]
     return hashlib.sha256(repr([*parts, limits.model_dump(), seed, batch]).encode()).hexdigest()[:16]
 
 
@@ -113,8 +114,14 @@ class Shelf:
     def discard(self, opening: Opening) -> None:
         shutil.rmtree(self.folder / opening.run_id, ignore_errors=True)
 
-    def finish(self, result: Result) -> None:
-        storage.write(self.folder / result.run_id / "result.json", result)
+    def finish(self, result: Result, trace: Trace, files: Mapping[str, bytes]) -> None:
+        """The result comes last, since it marks the run as finished."""
+        run = self.folder / result.run_id
+        storage.write(run / "search.json", trace)
+        for name, content in files.items():
+            (run / "gate").mkdir(exist_ok=True)
+            (run / "gate" / name).write_bytes(content)
+        storage.write(run / "result.json", result)
         self._clear()
 
     def _clear(self) -> None:

@@ -14,7 +14,7 @@ from evolve.workspace.population import Limits, Population
 
 if TYPE_CHECKING:
     from evolve.gate.gate import Gate
-    from evolve.job import Job
+    from evolve.jobs.base import BaseJob
     from evolve.models.budget import Budget
     from evolve.result import Step
 
@@ -24,6 +24,7 @@ class Order:
     workspace: Workspace
     module: str
     population: str
+    """Or an engine's name, which for a user's own function is "parameters"."""
     max_calls: int | None = None
     max_usd: float | None = None
     seed: int | None = None
@@ -42,10 +43,14 @@ class Order:
 
     @cached_property
     def limits(self) -> Limits:
+        return self.within(self.population_file.budget)
+
+    def within(self, usual: Limits) -> Limits:
+        """The usual limits, except where the flags give others."""
         flags = {"calls": self.max_calls, "usd": self.max_usd}
         given = {name: value for name, value in flags.items() if value is not None}
         try:
-            return Limits.model_validate(self.population_file.budget.model_dump() | given)
+            return Limits.model_validate(usual.model_dump() | given)
         except ValidationError as error:
             raise InputError(f"The budget's {first_problem(error)}. Correct the flag.") from None
 
@@ -56,7 +61,7 @@ class Watcher:
     def note(self, text: str) -> None:
         """Something that the user should know."""
 
-    def begin(self, job: "Job", gate: "Gate", budget: "Budget") -> None:
+    def begin(self, job: "BaseJob", gate: "Gate", budget: "Budget") -> None:
         """All is checked, and nothing is spent yet. The budget's counts may be read at any time."""
 
     def generation(self, step: "Step") -> None:

@@ -2,12 +2,13 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from evolve.errors import InputError
 from evolve.gate.power import fewest_cases
 from evolve.gate.splits import Splits
 from evolve.search.shape import Shape
+from evolve.search.tactics import Tactics
 from evolve.workspace.population import Limits
 
 MOST_CALLS = 10_000_000
@@ -27,6 +28,7 @@ class Purse:
     batch: bool = False
     gate_floor: int = 0
     """Cases that the gate must have, even if they take more than a third of the dollars."""
+    tactics: Tactics = field(default_factory=Tactics)
 
     @property
     def calls(self) -> int:
@@ -55,7 +57,10 @@ class Purse:
 
     def _searches(self, calls: int) -> bool:
         left = calls - calls // 3
-        return Shape.of(left, MOST_CALLS, calls_per_case=self.calls_per_case, batch=self.batch).fits(left)
+        shape = Shape.of(
+            left, MOST_CALLS, calls_per_case=self.calls_per_case, batch=self.batch, tactics=self.tactics
+        )
+        return shape.fits(left)
 
     def _usd_for(self, calls: int, headroom: float = _HEADROOM) -> float:
         return headroom * calls * self.usd_per_call + self.largest_hold
@@ -81,6 +86,7 @@ class Plan:
             calls_per_case=purse.calls_per_case,
             critical=sum(case.critical for case in splits.feedback),
             batch=purse.batch,
+            tactics=purse.tactics,
         )
         return cls(calls, room, gate_calls, shape)
 

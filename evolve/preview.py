@@ -4,12 +4,13 @@ from contextlib import closing
 
 from pydantic import BaseModel
 
-from evolve.crew import Crew
 from evolve.gate.ledger import Ledger
-from evolve.job import Job
+from evolve.jobs.makers import Prepare, maker
 from evolve.order import Order
+from evolve.result import Unit
 from evolve.tracking.registry import Registry
 from evolve.tracking.store import Store
+from fitness.parameters import Value
 
 
 class Preview(BaseModel):
@@ -19,6 +20,8 @@ class Preview(BaseModel):
     splits: dict[str, int]
     messages: list[dict[str, str]]
     """The champion's, for the first feedback case."""
+    params: dict[str, Value]
+    unit: Unit
     expected_calls: int
     max_calls: int
     gate_calls: int
@@ -30,29 +33,29 @@ class Preview(BaseModel):
     notes: list[str]
 
 
-def preview(order: Order) -> Preview:
+def preview(order: Order, prepare: Prepare | None = None) -> Preview:
     champion = Registry(Store(order.workspace), order.module_files.name, order.population).champion()
     genome = champion.genome if champion else None
-    with closing(Crew.of(order)) as crew:
-        job = Job(order.workspace, order.module_files, crew, order.limits, champion=genome, store=False)
-        gate, plan = (
-            job.gate(Ledger(job.module.ledger(order.population), job.module.settings.gate.tests)),
-            job.plan(),
-        )
+    with closing(maker(order, prepare)) as source:
+        job = source.job(order.module_files, genome, store=False)
+        ledger = Ledger(job.module.ledger(order.population), job.module.settings.gate.tests)
+        gate, plan = job.gate(ledger), job.plan()
         closed = gate.closed()
         calls = 0 if closed else plan.calls
-        request = job.first_request(job.space.repair(genome) if genome else job.space.seed)
+        genome = job.space.repair(genome) if genome else job.space.seed
         return Preview(
             module=order.module,
             population=order.population,
-            model=order.population_file.model,
+            model=source.model,
             splits=job.splits.sizes,
-            messages=[{"role": message.role, "content": message.text} for message in request.messages],
+            messages=job.messages(genome),
+            params=dict(genome.params),
+            unit=job.unit,
             expected_calls=calls,
-            max_calls=order.limits.calls,
+            max_calls=source.limits.calls,
             gate_calls=0 if closed else plan.gate_calls,
-            expected_usd=round(calls * job.purse.usd_per_call, 4) if crew.model.priced else None,
-            max_usd=order.limits.usd,
+            expected_usd=round(calls * job.purse.usd_per_call, 4) if job.priced else None,
+            max_usd=source.limits.usd,
             gate=closed.sentence if closed else gate.reach(),
             notes=job.notes(),
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from evolve.gate.verdict import Verdict
 from evolve.genome import Genome
-from evolve.job import Job
+from evolve.jobs.base import BaseJob
 from evolve.opening import Opening
 from evolve.tracking.registry import CHAMPION, Registry
 from evolve.versions import Label, Origin
@@ -21,7 +21,7 @@ class Published:
 @dataclass(frozen=True)
 class Publisher:
     registry: Registry
-    job: Job
+    job: BaseJob
     opening: Opening
     model: str
 
@@ -48,40 +48,44 @@ class Publisher:
     def _enter(self, challenger: Genome, verdict: Verdict) -> int:
         """With no new evidence, a genome that is already there keeps its version."""
         for version in () if verdict.holdout else reversed(self.registry.versions()):
-            if (version.genome, version.label.form) == (challenger, self.job.form):
+            if self._is(challenger, version.genome, version.label):
                 return version.number
         return self._register(challenger, "search", verdict)
 
     def _follow_settings(self) -> str | None:
-        """Labels, constants and frozen sections are the user's to decide, so they ship with no test."""
+        """Labels, constants, frozen sections and ranges are the user's to decide, so they ship with no test."""
         job, opening = self.job, self.opening
         champion = opening.incumbent(job.space)
-        if not opening.label or (champion, job.form) == (opening.champion, opening.label.form):
+        if not opening.champion or not opening.label or self._is(champion, opening.champion, opening.label):
             return None
         number = self._register(champion, "settings")
         self.registry.crown(number, "settings", opening.run_id)
-        return (
-            f"Version {number} is version {opening.champion_version} with the module's present inputs, labels, "
-            "constants and frozen sections, and is now the champion."
+        changed = (
+            "inputs, labels, constants and frozen sections" if job.space.form else "parameters and ranges"
         )
+        return (
+            f"Version {number} is version {opening.champion_version} with the module's present {changed}, "
+            "and is now the champion."
+        )
+
+    def _is(self, genome: Genome, registered: Genome, label: Label) -> bool:
+        """By id, since to Python a parameter's 1 and 1.0 are equal."""
+        return genome.id == registered.id and self.job.label(genome).get("form") == label.form
 
     def _holds(self, *numbers: int) -> bool:
         return self.registry.aliases().get(CHAMPION) in (None, *numbers)
 
     def _register(self, genome: Genome, origin: Origin, evidence: Verdict | None = None) -> int:
         job, earlier = self.job, self.opening.label
-        request = job.first_request(genome)
         label = Label(
             origin=origin,
             run_id=self.opening.run_id,
             seed=earlier.seed if earlier and origin == "settings" else job.seed_id,
-            form=job.form,
             model=self.model,
-            settings=job.crew.model.settings(request),
-            by_likelihood=bool(request.choices),
             free=tuple(sorted(job.space.free)),
             frozen=tuple(sorted(job.space.frozen)),
             starter=job.module.settings.starter,
             evidence=evidence,
+            **job.label(genome),
         )
         return self.registry.register(genome, label)

@@ -1,11 +1,13 @@
 """What a run reports."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from evolve.gate.verdict import Comparison, Verdict
 from evolve.storage import Stored
+
+Unit = Literal["calls", "experiments"]
 
 
 class Step(BaseModel):
@@ -31,6 +33,8 @@ class Result(Stored):
     challenger_version: int | None = None
     """Where the challenger was registered, and not promoted."""
     calls: int = 0
+    unit: Unit = "calls"
+    """What `calls` counts."""
     usd: float = 0.0
     verdict: Verdict
     stopped: str = ""
@@ -39,6 +43,10 @@ class Result(Stored):
     """From the champion to the challenger."""
     steps: list[Step] = []
     starter: str | None = None
+
+    @property
+    def spent(self) -> str:
+        return f"{self.calls:,} {self.unit}"
 
     @property
     def holdout(self) -> Comparison | None:

@@ -13,6 +13,7 @@ from evolve.models.catalog import key_variables
 from evolve.order import Order, Watcher
 from evolve.run import Ending, run
 from evolve.workspace.folder import Workspace
+from evolve.workspace.module import PARAMETERS
 
 ALL = "all"
 
@@ -30,16 +31,44 @@ def populations(workspace: Workspace, names: Sequence[str]) -> list[str]:
 
 
 def orders(template: Order, names: Sequence[str], modules: Sequence[str]) -> list[list[Order]]:
-    """For each module, an order for each population that runs it. Unknown names are refused here."""
+    """For each module, an order for each population that runs it. Unknown names are refused here.
+
+    A module with no prompt runs once, whatever the populations.
+    """
     workspace, by_module = template.workspace, dict[str, list[str]]()
-    for name in populations(workspace, names):
+    names = [name for name in names if name != PARAMETERS or name in workspace.populations()]
+    for name in populations(workspace, names) if names else ():
         population = workspace.population(name)
         for module in dict.fromkeys(modules or workspace.default_modules(population)):
-            by_module.setdefault(workspace.module(module).name, []).append(name)
+            by_module.setdefault(module, []).append(name)
+    for module in () if names else modules or _without_prompts(workspace):
+        by_module[module] = []
+    runners = {module: runners_of(workspace, module, own) for module, own in by_module.items()}
     return [
         [replace(template, module=module, population=name, compare=len(own) > 1) for name in own]
-        for module, own in by_module.items()
+        for module, own in runners.items()
     ]
+
+
+def runners_of(workspace: Workspace, module: str, names: Sequence[str]) -> Sequence[str]:
+    """The populations named, or what stands in their place."""
+    if not workspace.module(module).prompted:
+        return [PARAMETERS]
+    if not names:
+        raise _no_population(workspace, f"{module} has a prompt")
+    return names
+
+
+def _without_prompts(workspace: Workspace) -> list[str]:
+    found = [name for name in workspace.default_modules(None) if not workspace.module(name).prompted]
+    if not found:
+        raise _no_population(workspace, "These modules have prompts")
+    return found
+
+
+def _no_population(workspace: Workspace, why: str) -> InputError:
+    known = ", ".join(workspace.populations()) or "none exists"
+    return InputError(f"{why}, so say which model to ask, with --population: {known}.")
 
 
 def side_by_side(group: Sequence[Order], watch: Callable[[Order], Watcher]) -> Iterator["Future[Ending]"]:

@@ -1,6 +1,6 @@
 """One run from top to bottom: cases, splits, search, gate, registry."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 from filelock import Timeout
 
 from evolve.contest import Contest
-from evolve.crew import Crew
 from evolve.errors import InputError
 from evolve.gate.ledger import Ledger
-from evolve.job import Job
+from evolve.jobs.base import BaseJob
+from evolve.jobs.experiments import ChampionFailed
+from evolve.jobs.makers import Maker, Prepare, maker
 from evolve.models.budget import Budget
 from evolve.models.journal import Journal
 from evolve.opening import Opening, Shelf, command
@@ -19,6 +20,7 @@ from evolve.order import Order, Watcher
 from evolve.publish import Publisher
 from evolve.result import Result, Step
 from evolve.search.candidate import Generation
+from evolve.trace import trace
 from evolve.tracking.registry import Registry
 from evolve.tracking.runs import Tracker
 from evolve.tracking.store import Store
@@ -35,23 +37,17 @@ class Ending:
     priced: bool = True
 
 
-def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> Ending:
-    """`prepare` may make a subclass that evaluates genomes in another way than by one prompt's replay."""
-    workspace, population = order.workspace, order.population_file
-    registry = Registry(Store(workspace), order.module, order.population)
-    shelf = Shelf(workspace, order.module, order.population)
-    with _alone(order), ExitStack() as stack:
-        crew = stack.enter_context(closing(Crew.of(order)))
+def run(order: Order, watcher: Watcher, prepare: Prepare | None = None) -> Ending:
+    """`prepare` is an engine, or makes a job other than the module's usual one."""
+    workspace, names = order.workspace, {"module": order.module, "population": order.population}
+    registry, shelf = Registry(Store(workspace), **names), Shelf(workspace, **names)
+    with closing(maker(order, prepare)) as source, _alone(order), ExitStack() as stack:
         # No rows may arrive between reading the data and keeping its copy.
         unchanging = stack.enter_context(workspace.lock(f"{order.module}.add"))
-        opening, job, resumed = _open(order, crew, registry, shelf, watcher, prepare)
+        opening, job, resumed = _open(order, source, registry, shelf, watcher)
         gate = job.gate(Ledger(order.module_files.ledger(order.population), job.module.settings.gate.tests))
-        about: dict[str, Any] = {
-            "module": order.module,
-            "population": order.population,
-            "run_id": opening.run_id,
-        }
-        publisher = Publisher(registry, job, opening, population.model)
+        about: dict[str, Any] = {**names, "run_id": opening.run_id, "unit": job.unit}
+        publisher = Publisher(registry, job, opening, source.model)
         if not resumed and (closed := gate.closed()):
             return Ending(Result(**about, **vars(publisher.publish(None, closed))), gate.fitness)
         if not resumed:
@@ -60,7 +56,8 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
 
         journal = stack.enter_context(closing(Journal(workspace.journal, opening.run_id)))
         budget = Budget(journal, calls=opening.limits.calls, usd=opening.limits.usd, deadline=order.deadline)
-        tracker = Tracker(registry.store, opening.run_id, about | _params(job, opening, order), watcher.note)
+        params = about | _params(job, opening, source.model)
+        tracker = Tracker(registry.store, opening.run_id, params, watcher.note, job.unit == "calls")
         stack.enter_context(closing(tracker))
 
         def on_generation(generation: Generation, step: Step) -> None:
@@ -69,15 +66,16 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
 
         contest = Contest(job, opening, gate, budget, on_generation)
         watcher.begin(job, gate, budget)
-        for note in opening.changes(job.seed_id, population.model):
+        for note in opening.changes(job.seed_id, source.model):
             watcher.note(note)
         try:
             found = contest.search()
-        finally:
-            if not (resumed or budget.calls or journal.charged()):
+            watcher.gate()
+            verdict = contest.judge(found)
+        except BaseException as error:
+            if isinstance(error, ChampionFailed) or not (resumed or budget.calls or journal.charged()):
                 shelf.discard(opening)  # nothing to resume, and the next try should read today's data
-        watcher.gate()
-        verdict = contest.judge(found)
+            raise
         challenger = found.challenger.genome if found.challenger else None
         published = publisher.publish(challenger, verdict)
         champion = challenger if challenger and published.promoted else contest.champion
@@ -93,37 +91,38 @@ def run(order: Order, watcher: Watcher, prepare: Callable[..., Job] = Job) -> En
             starter=job.module.settings.starter,
         )
         tracker.finish(result, gate.files)
-        shelf.finish(result)
-        return Ending(result, gate.fitness, standing, crew.model.priced)
+        shelf.finish(result, trace(found, contest.generations), gate.files)
+        return Ending(result, gate.fitness, standing, job.priced)
 
 
 def _open(
-    order: Order, crew: Crew, registry: Registry, shelf: Shelf, watcher: Watcher, prepare: Callable[..., Job]
-) -> tuple[Opening, Job, bool]:
+    order: Order, source: Maker, registry: Registry, shelf: Shelf, watcher: Watcher
+) -> tuple[Opening, BaseJob, bool]:
     """The interrupted run of the same command, or else a draft of a new one."""
     module = order.module_files
-    crew.check()
-    asked = command(module, order.population_file, order.limits, order.seed, order.batch)
+    source.check()
+    asked = command(module, source.terms, source.limits, order.seed, order.batch)
     opening = shelf.unfinished()
-    if opening and opening.command == asked:
-        watcher.note(f"Resuming run {opening.run_id}, on its data as it was. Journaled replies cost nothing.")
-        snapshot = shelf.snapshot(opening, module)
-        return (
-            opening,
-            prepare(order.workspace, snapshot, crew, opening.limits, champion=opening.champion),
-            True,
-        )
-    if opening:
-        watcher.note(f"Run {opening.run_id} was interrupted under other settings, so this is a new one.")
-    opening = shelf.draft(module, asked, order.limits, order.seed, registry.champion())
-    return opening, prepare(order.workspace, module, crew, order.limits, champion=opening.champion), False
+    if opening and (resumed := opening.command == asked):
+        job = source.job(shelf.snapshot(opening, module), opening.champion)
+        free = " Journaled replies cost nothing." if job.unit == "calls" else ""
+        watcher.note(f"Resuming run {opening.run_id}, on its data as it was.{free}")
+        job.tactics = opening.tactics
+    else:
+        if opening:
+            watcher.note(f"Run {opening.run_id} was interrupted under other settings, so this is a new one.")
+        opening, resumed = shelf.draft(module, asked, source.limits, order.seed, registry.champion()), False
+        job = source.job(module, opening.champion)
+        opening.tactics = job.tactics
+    job.scratch = shelf.snapshot(opening, module).folder
+    return opening, job, resumed
 
 
-def _params(job: Job, opening: Opening, order: Order) -> dict[str, object]:
+def _params(job: BaseJob, opening: Opening, model: str) -> dict[str, object]:
     starter = {"data_origin": job.module.settings.starter} if job.module.settings.starter else {}
     return {
-        "model": order.population_file.model,
-        "metric": job.dataset.fitness.name,
+        "model": model,
+        "metric": job.fitness.name,
         "seed": opening.seed,
         "max_calls": opening.limits.calls,
         "max_usd": opening.limits.usd,
@@ -141,7 +140,7 @@ def _alone(order: Order) -> Iterator[None]:
         )
     except Timeout:
         raise InputError(
-            f"Population {order.population} is already running {order.module}: wait for that run, or stop it."
+            f"{order.population!r} is already running {order.module}: wait for that run, or stop it."
         ) from None
     with lock:
         yield

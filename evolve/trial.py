@@ -1,16 +1,16 @@
 """Trying a version outside the holdout, for people to look at. Nothing is promoted."""
 
-import random
 import secrets
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from evolve.crew import Crew
 from evolve.errors import InputError, RunError
 from evolve.gate.significance import interval, measured
-from evolve.job import Job
+from evolve.jobs.base import BaseJob
+from evolve.jobs.makers import maker
+from evolve.jobs.prompt import PromptJob
 from evolve.models.budget import Budget
 from evolve.models.journal import Journal
 from evolve.order import Order
@@ -22,7 +22,6 @@ from evolve.tracking.store import Store
 from evolve.versions import Version
 from fitness.answers import Reading
 from fitness.base import Case, Fitness, Record, Review, SerialFitness
-from fitness.trading.windows import contiguous
 
 DEFAULT_CASES = 200
 
@@ -40,6 +39,7 @@ class Trial:
     review: Review
     calls: int
     usd: float
+    lower_is_better: bool = False
 
     @property
     def period(self) -> tuple[datetime, datetime] | None:
@@ -57,18 +57,10 @@ class Opinion:
 
 
 def evaluate(order: Order, which: str | None, size: int = DEFAULT_CASES) -> Trial:
-    """On feedback and selection cases, less those that the version shows as demos."""
     with _ready(order, which) as (job, budget, version):
         genome = job.space.repair(version.genome) if version else job.space.seed
-        fitness = job.dataset.fitness
-        shown = {demo.case_id for demo in genome.demos}
-        cases = [case for case in (*job.splits.feedback, *job.splits.selection) if case.id not in shown]
-        size = min(size, job.purse.calls // job.purse.calls_per_case)
+        fitness, cases = job.fitness, job.trial_cases(genome, size)
         serial = isinstance(fitness, SerialFitness)
-        if serial and cases and size:
-            cases = contiguous(cases)[-1][-size:]  # so that buy and hold is that of one period
-        else:
-            cases = fitness.order(cases, size, random.Random(0))
         (records,) = job.evaluator(budget).evaluate([genome], cases)
         failed = [record for record in records if record.status == "failed"]
         if all(record.status in ("failed", "skipped") for record in records):
@@ -84,12 +76,19 @@ def evaluate(order: Order, which: str | None, size: int = DEFAULT_CASES) -> Tria
             fitness.review({"champion": scored}),
             budget.calls,
             budget.usd,
+            job.lower_is_better,
         )
 
 
 def opinions(order: Order, text: str | None, named: dict[str, str]) -> list[Opinion]:
     """The seed's and the champion's answers to one case, with the context that production would give now."""
+    if not order.module_files.prompted:
+        raise InputError(
+            f"{order.module} has no prompt, so it decides nothing: see its parameters with "
+            f"`evolve registry show {order.module}`."
+        )
     with _ready(order, None) as (job, budget, version):
+        assert isinstance(job, PromptJob)
         model = budget.wrap(job.crew.model)
         case = _asked(job, named if text is None else {"text": text, **named})
         used = [gene.source for gene in version.genome.context] if version else []
@@ -99,7 +98,7 @@ def opinions(order: Order, text: str | None, named: dict[str, str]) -> list[Opin
         )
         renderers = {"seed": Renderer(job.space.seed, job.form, model.capabilities)}
         if version:
-            renderers[CHAMPION] = Renderer(version.genome, version.label.form, model.capabilities)
+            renderers[CHAMPION] = Renderer(version.genome, version.label.prompt_form, model.capabilities)
         replies = model.complete([renderer.request(case.inputs, texts) for renderer in renderers.values()])
         if failed := [reply.text for reply in replies if reply.finish == "failed"]:
             raise InputError(f"The request failed: {failed[0]}")
@@ -114,7 +113,7 @@ def opinions(order: Order, text: str | None, named: dict[str, str]) -> list[Opin
         ]
 
 
-def _asked(job: Job, given: dict[str, str]) -> Case:
+def _asked(job: PromptJob, given: dict[str, str]) -> Case:
     """With no inputs, a timeline is asked about its last bar."""
     if job.archive.timeline and not given:
         return job.archive.timeline.latest()
@@ -122,12 +121,12 @@ def _asked(job: Job, given: dict[str, str]) -> Case:
 
 
 @contextmanager
-def _ready(order: Order, which: str | None) -> Iterator[tuple[Job, Budget, Version | None]]:
-    module, limits = order.module_files, order.limits
+def _ready(order: Order, which: str | None) -> Iterator[tuple[BaseJob, Budget, Version | None]]:
+    module = order.module_files
     registry = Registry(Store(order.workspace), module.name, order.population)
     version = registry.version(which or CHAMPION) if which or registry.aliases() else None
-    with closing(Crew.of(order)) as crew:
-        crew.model.check()
-        job = Job(order.workspace, module, crew, limits, champion=version.genome if version else None)
+    with closing(maker(order)) as source:
+        source.check(replay_only=True)
+        job, limits = source.job(module, version.genome if version else None), source.limits
         with closing(Journal(order.workspace.journal, f"trial-{secrets.token_hex(6)}")) as journal:
             yield job, Budget(journal, calls=limits.calls, usd=limits.usd), version

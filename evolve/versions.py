@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from evolve.errors import InputError
 from evolve.gate.verdict import Verdict
 from evolve.genome import Genome
 from evolve.models.protocol import Capabilities
@@ -23,8 +24,12 @@ class Label(Stored):
     run_id: str
     seed: str
     """A fingerprint of the seed that it descends from, so that an edit shows."""
-    form: Form
+    form: Form | None = None
+    """None where there is no prompt."""
     model: str
+    """Or else the function or the engine."""
+    lower_is_better: bool = False
+    """The evidence's scores are a loss, negated."""
     settings: dict[str, Any] = {}
     """For the provider's own client."""
     by_likelihood: bool = False
@@ -36,10 +41,17 @@ class Label(Stored):
     evidence: Verdict | None = None
 
     @property
+    def prompt_form(self) -> Form:
+        if not self.form:
+            raise InputError(
+                "This version has parameters and no prompt: read them with `PromptForge.params`."
+            )
+        return self.form
+
+    @property
     def description(self) -> str:
-        plain = (
-            "The seed prompt." if self.origin == "seed" else "The champion, under its module's new settings."
-        )
+        seed = "The seed prompt." if self.form else "The starting values."
+        plain = seed if self.origin == "seed" else "The champion, under its module's new settings."
         data = f" The module is a starter: {self.starter}." if self.starter else ""
         return (self.evidence.sentence if self.evidence else plain) + data
 

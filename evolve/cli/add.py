@@ -4,31 +4,43 @@ from typing import Annotated, Any
 import typer
 
 from evolve.cli.options import ModuleName, reads_files
-from evolve.cli.output import Json, emit, say
+from evolve.cli.output import Json, aside, emit, say
 from evolve.errors import InputError
 
 
 @reads_files
 def add(
     module: ModuleName,
-    data: Annotated[Path, typer.Option(help="Labelled rows, or price bars.")],
+    data: Annotated[Path, typer.Option(help="Labelled rows, price bars, or the rows for a function.")],
     options: Any,
     fitness: Annotated[
-        str | None, typer.Option(help="labels or trading. By default the columns decide.")
+        str | None, typer.Option(help="labels, trading or function. By default the columns decide.")
     ] = None,
     prompt: Annotated[str | None, typer.Option(help="The prompt that you use today.")] = None,
     prompt_file: Annotated[Path | None, typer.Option(help="The same, from a file.")] = None,
+    function: Annotated[
+        str | None, typer.Option(help="In place of a prompt, your function(params, cases), as file.py:name.")
+    ] = None,
+    parameter: Annotated[
+        list[str] | None, typer.Option(help="One of its parameters: 'x = {low = 0, high = 9, default = 3}'.")
+    ] = None,
+    lower_is_better: Annotated[bool, typer.Option("--lower-is-better", help="It returns a loss.")] = False,
     json: Json = False,
 ) -> None:
     """Create a module from a file, or merge new rows into one."""
     from evolve.add import add as add_data
     from evolve.workspace.folder import Workspace
     from evolve.workspace.settings import read_text
+    from evolve.workspace.tuning import Tuning, parse_parameters
 
     if prompt is not None and prompt_file:
         raise InputError("--prompt and --prompt-file both give the prompt: use one of them.")
     prompt = read_text(prompt_file) if prompt_file else prompt
-    added = add_data(Workspace.find(), module, data, options, fitness=fitness, prompt=prompt)
+    tuning = Tuning.of(function, parse_parameters(parameter or ()), lower_is_better)
+    with aside():
+        added = add_data(
+            Workspace.find(), module, data, options, fitness=fitness, prompt=prompt, tuning=tuning
+        )
     if json:
         return emit(
             {"module": module, "created": added.created, **added.summary.facts, "splits": added.splits}
@@ -38,4 +50,4 @@ def add(
         say(line)
     if added.splits:
         say("Splits: " + ", ".join(f"{size:,} {name}" for name, size in added.splits.items()) + ".")
-    say(f"Next: evolve run --population local --module {module}")
+    say(f"Next: evolve run{' --population local' if added.prompted else ''} --module {module}")

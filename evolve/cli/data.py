@@ -15,7 +15,7 @@ def check(
     file: Path,
     options: Any,
     fitness: Annotated[
-        str | None, typer.Option(help="labels or trading. By default the columns decide.")
+        str | None, typer.Option(help="labels, trading or function. By default the columns decide.")
     ] = None,
     json: Json = False,
 ) -> None:

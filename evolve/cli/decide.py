@@ -19,7 +19,7 @@ def decide(
     from evolve.order import Order
     from evolve.trial import opinions
 
-    order = Order(*target(module, population))
+    order = Order(*target(module, population, asks=True))
     if starter := order.module_files.settings.starter:
         tell(f"{order.module} is a starter: {starter}.")
     found = opinions(order, text, pairs(named or [], "--input NAME=TEXT"))

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from evolve.cli.options import MaxUsd, ModuleName, PopulationName, VersionName, target
-from evolve.cli.output import Json, emit, figures, say, table, tell
+from evolve.cli.output import Json, aside, emit, figures, say, table, tell
 
 
 def evaluate(
@@ -19,11 +19,13 @@ def evaluate(
     from evolve import trial
     from evolve.order import Order
 
-    order = Order(*target(module, population), max_usd=max_usd)
+    order = Order(*target(module, population, asks=True), max_usd=max_usd)
     if starter := order.module_files.settings.starter:
         tell(f"{order.module} is a starter: {starter}.")
-    tell(f"Asking {order.population_file.model} about up to {cases:,} cases.")
-    tried = trial.evaluate(order, version, cases)
+    if asks := order.module_files.prompted:
+        tell(f"Asking {order.population_file.model} about up to {cases:,} cases.")
+    with aside():
+        tried = trial.evaluate(order, version, cases)
     fitness, (low, high) = tried.fitness, tried.interval
     unreadable = sum(record.status == "unreadable" for record in tried.records)
     misses: list[dict[str, Any]] = [
@@ -69,14 +71,17 @@ def evaluate(
             f" from {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC, the latest stretch outside the holdout; "
             f"{unreadable} unreadable votes and {tried.failed} failed requests count as HOLD."
         )
+    elif not asks:
+        detail = "."
     else:
         detail = (
             f"; {len(misses)} missed, {unreadable} of them unreadable, and {tried.failed} requests failed."
         )
+    low, high = (high, low) if tried.lower_is_better else (low, high)
     say(
         f"{f'Version {tried.version}' if tried.version else 'The seed'}: {fitness.name} {fitness.show(tried.score)} "
         f"(95% interval {fitness.show(low)} to {fitness.show(high)}) on {len(tried.records):,} cases{detail}"
     )
     if cut := sum(record.truncated for record in tried.records):
         say(f"{cut} replies were cut short: raise `max_reply_tokens` in module.toml.")
-    say("Searches see these cases, so an evolved version scores higher here than on new ones.")
+    say("Searches see these cases, so an evolved version does better here than on new ones.")

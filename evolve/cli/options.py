@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -72,16 +73,24 @@ def pairs(items: list[str], form: str) -> dict[str, str]:
     return {name.strip(): value for name, _, value in (item.partition("=") for item in items)}
 
 
-def target(name: str, population: str | None) -> "tuple[Workspace, str, str]":
-    """The module and population that `tickets`, `tickets.local` or `tickets --population local` means."""
+def target(name: str, population: str | None, *, asks: bool = False) -> "tuple[Workspace, str, str]":
+    """The module and population that `tickets`, `tickets.local` or `tickets --population local` means.
+
+    A command that `asks` a model means none of the module's engines.
+    """
     from evolve.tracking.registry import entries
     from evolve.tracking.store import Store
     from evolve.workspace.folder import Workspace, check_name
+    from evolve.workspace.module import PARAMETERS
 
     workspace = Workspace.find()
     module, _, named = name.partition(".")
-    found = [population or named] if population or named else None
-    found = found or [owner for registered, owner in entries(Store(workspace)) if registered == module]
+    if _has_no_prompt(workspace, module):
+        return workspace, module, PARAMETERS
+    found = [population or named] if population or named else []
+    if not found:
+        found = [owner for registered, owner in entries(Store(workspace)) if registered == module]
+        found = [owner for owner in found if not asks or owner in workspace.populations()]
     if not found:
         workspace.module(module)
         known = workspace.populations()
@@ -91,6 +100,12 @@ def target(name: str, population: str | None) -> "tuple[Workspace, str, str]":
             f"Say which population is meant, with --population: {', '.join(found) or 'none exists'}."
         )
     return workspace, check_name(module, "module"), check_name(found[0], "population")
+
+
+def _has_no_prompt(workspace: "Workspace", module: str) -> bool:
+    with suppress(InputError):  # a rollback must work while module.toml is broken, or absent
+        return not workspace.module(module).prompted
+    return False
 
 
 def _items(values: list[str] | None) -> list[str]:

@@ -5,7 +5,7 @@ import re
 import sqlite3
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import Annotated, Any
 
 import typer
@@ -47,6 +47,11 @@ def say(text: str = "", colour: str | None = None) -> None:
 
 def tell(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)
+
+
+def aside() -> AbstractContextManager[object]:
+    """What a user's own code prints is no result."""
+    return redirect_stdout(sys.stderr)
 
 
 def emit(result: Mapping[str, Any]) -> None:

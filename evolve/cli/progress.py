@@ -8,7 +8,7 @@ from rich.console import Console, RenderableType
 
 from evolve.cli.output import tell
 from evolve.gate.gate import Gate
-from evolve.job import Job
+from evolve.jobs.base import BaseJob
 from evolve.models.budget import Budget
 from evolve.order import Order, Watcher
 from evolve.result import Step
@@ -21,7 +21,7 @@ class Bars(progress.Progress):
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
-            progress.TextColumn("calls  {task.fields[best]}", markup=False),
+            progress.TextColumn("{task.fields[unit]}  {task.fields[best]}", markup=False),
             progress.TimeRemainingColumn(compact=True),
             "left",
             console=Console(stderr=True),
@@ -40,32 +40,35 @@ class Bars(progress.Progress):
 
 class Terminal(Watcher):
     def __init__(self, bars: Bars, order: Order) -> None:
-        self._bars, self._name, self._model = (
-            bars,
-            f"{order.module}.{order.population}",
-            order.population_file.model,
-        )
+        self._bars, self._name, self._order = bars, f"{order.module}.{order.population}", order
+        self._said = ""
         self._prefix = f"{self._name}: " if order.compare else ""
 
     def note(self, text: str) -> None:
         tell(self._prefix + text)
 
-    def begin(self, job: Job, gate: Gate, budget: Budget) -> None:
-        self._fitness, plan = job.dataset.fitness, job.plan()
+    def begin(self, job: BaseJob, gate: Gate, budget: Budget) -> None:
+        self._fitness, self._unit, plan = job.fitness, job.unit, job.plan()
         cap = "" if job.purse.limits.usd is None else f" and ${budget.max_usd:.2f}"
-        tell(
-            f"{self._name}: {self._model}, up to {budget.max_calls:,} calls{cap}; {plan.gate_calls:,} are the gate's."
-        )
+        limit = f"up to {budget.max_calls:,} {job.unit}{cap}"
+        if job.unit == "calls":
+            tell(
+                f"{self._name}: {self._order.population_file.model}, {limit}; {plan.gate_calls:,} are the gate's."
+            )
+        else:
+            tell(f"{self._name}: {limit}.")
         for line in (*job.notes(), gate.reach()):
             self.note(line)
-        self._task = self._bars.add_task(self._name, total=plan.calls, best="")
+        self._task = self._bars.add_task(self._name, total=plan.calls, best="", unit=job.unit)
         self._bars.budgets[self._task] = budget
 
     def generation(self, step: Step) -> None:
         best = f"best {self._fitness.show(step.best_score)}" + (f"  ${step.usd:.2f}" if step.usd else "")
         self._bars.update(self._task, best=best)
-        if self._bars.disable:
-            self.note(f"generation {step.generation}: {step.calls:,} calls, {best}")
+        # Experiments make hundreds of generations, so a log gets only those that gain.
+        if self._bars.disable and (self._unit == "calls" or best != self._said):
+            self.note(f"generation {step.generation}: {step.calls:,} {self._unit}, {best}")
+        self._said = best
 
     def gate(self) -> None:
         self._bars.update(self._task, description=f"{self._name} at the gate")

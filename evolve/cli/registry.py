@@ -68,9 +68,11 @@ def history(module: ModuleName, population: PopulationName = None, json: Json = 
     rows = []
     for found in versions:
         tested = found.label.evidence and found.label.evidence.holdout
-        scores = (
-            f"{tested.champion:.3f} -> {tested.challenger:.3f} (p = {tested.p_value:.2g})" if tested else "-"
-        )
+        scores = "-"
+        if tested:
+            sign, digits = -1 if found.label.lower_is_better else 1, ".3f" if found.label.form else "z,.6g"
+            old, new = (format(sign * score, digits) for score in (tested.champion, tested.challenger))
+            scores = f"{old} -> {new} (p = {tested.p_value:.2g})"
         moves = "; ".join(f"{m.at:%Y-%m-%d %H:%M} {words.get(m.by, '')}".strip() for m in found.moves)
         number = f"{found.number}{' *' if found.number == champion else ''}"
         rows.append([number, f"{found.created:%Y-%m-%d %H:%M}", found.standing, scores, moves or "-"])
@@ -100,17 +102,19 @@ def diff(
 def export(
     module: ModuleName, population: PopulationName = None, version: VersionName = None, json: Json = False
 ) -> None:
-    """Messages ready to paste, demos included, with a {{slot}} for each input."""
+    """Messages ready to paste, demos included, with a {{slot}} for each input. With no prompt, the parameters."""
     from evolve.versions import needs_forge, template
 
     found = _registry(module, population).version(version or "champion")
-    exported = {
-        "version": found.number,
-        "model": found.label.model,
-        "settings": found.label.settings,
-        "messages": template(found.genome, found.label.form),
-        "needs_promptforge": needs_forge(found.genome, found.label),
-    }
+    exported: dict[str, Any] = {"version": found.number, "params": dict(found.genome.params)}
+    if found.label.form:
+        exported = {
+            "version": found.number,
+            "model": found.label.model,
+            "settings": found.label.settings,
+            "messages": template(found.genome, found.label.form),
+            "needs_promptforge": needs_forge(found.genome, found.label),
+        }
     emit(exported) if json else say(jsons.dumps(exported, indent=2, ensure_ascii=False))
     if missing := needs_forge(found.genome, found.label):
         tell(f"Only PromptForge applies {'; '.join(missing)}. Pasted messages may score lower.")

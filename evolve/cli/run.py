@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evolve.cli.options import MaxUsd
-from evolve.cli.output import EXPECTED, Json, complain, emit, figures, say, show_diff, table, tell
+from evolve.cli.output import EXPECTED, Json, aside, complain, emit, figures, say, show_diff, table, tell
 
 if TYPE_CHECKING:
     from evolve.order import Order
@@ -15,13 +15,16 @@ _DIFF_LINES = 40
 
 def run(
     population: Annotated[
-        list[str], typer.Option(help="Repeat it to compare several; `all` takes those with keys.")
-    ],
+        list[str] | None,
+        typer.Option(
+            help="Repeat it to compare several; `all` takes those with keys. A function needs none."
+        ),
+    ] = None,
     module: Annotated[
         list[str] | None, typer.Option(help="By default your own modules, or else the starters.")
     ] = None,
     max_calls: Annotated[
-        int | None, typer.Option(help="The calls for each run, in place of the population's.")
+        int | None, typer.Option(help="The calls or experiments for each run, in place of the usual.")
     ] = None,
     max_usd: MaxUsd = None,
     seed: Annotated[
@@ -38,14 +41,18 @@ def run(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Search for a better prompt, and promote it if it passes the gate."""
+    """Search for a better prompt or parameters, and promote them if they pass the gate."""
     from evolve import rounds
     from evolve.order import Order
     from evolve.workspace.folder import Workspace
 
     deadline = rounds.deadline(until) if until else None
     template = Order(Workspace.find(), "", "", max_calls, max_usd, seed, batch, deadline)
-    groups = rounds.orders(template, population, module or ())
+    groups = rounds.orders(template, population or (), module or ())
+    if not population and not module:
+        names = template.workspace.default_modules(None)
+        if others := [name for name in names if template.workspace.module(name).prompted]:
+            tell(f"Skipping {', '.join(others)}: a prompt needs --population.")
     for group in [] if module else [group for group in groups if group[0].module_files.is_program]:
         tell(f"Skipping {group[0].module}: it is a program, which is evolved from Python.")
         groups.remove(group)
@@ -62,7 +69,7 @@ def _run(group: "list[Order]", json: bool, several: bool) -> int:
     from evolve import rounds
     from evolve.cli.progress import Bars, Terminal
 
-    with Bars() as bars:
+    with Bars() as bars, aside():
         futures = list(rounds.side_by_side(group, lambda order: Terminal(bars, order)))
         errors = [future.exception() for future in futures]
     status, endings = 0, []
@@ -112,7 +119,7 @@ def _show(result: "Result", several: bool) -> None:
     say(result.verdict.sentence, "green" if result.promoted else "yellow")
     if not result.calls:
         return
-    spent = f"{result.calls:,} calls" + (f" and {_dollars(result.usd)}" if result.usd else "")
+    spent = result.spent + (f" and {_dollars(result.usd)}" if result.usd else "")
     say(
         f"The champion is version {result.version}. The run took {spent}, and ended because {result.stopped}."
     )
@@ -128,7 +135,8 @@ def _preview(group: "list[Order]", json: bool, several: bool) -> int:
     status = 0
     for order in group:
         try:
-            seen = preview(order)
+            with aside():
+                seen = preview(order)
         except EXPECTED as error:
             status = max(status, complain(error, f"{order.module}.{order.population}: " if several else ""))
         else:
@@ -139,6 +147,18 @@ def _preview(group: "list[Order]", json: bool, several: bool) -> int:
 def _show_preview(seen: "Preview") -> None:
     say(f"== {seen.module}.{seen.population}: a dry run on {seen.model}. Nothing is sent.")
     say("Splits: " + ", ".join(f"{size:,} {name}" for name, size in seen.splits.items()) + ".")
+    if seen.unit == "calls":
+        _show_calls(seen)
+    else:
+        say("The champion's parameters:")
+        for name, value in seen.params.items():
+            say(f"  {name} = {value!r}")
+        say(f"Expect up to {seen.expected_calls:,} experiments.")
+    for line in (*seen.notes, seen.gate):
+        say(line)
+
+
+def _show_calls(seen: "Preview") -> None:
     say("The first prompt:")
     for message in seen.messages:
         say(f"  [{message['role']}] " + message["content"].replace("\n", "\n    "))
@@ -149,8 +169,6 @@ def _show_preview(seen: "Preview") -> None:
     )
     if 0 < seen.expected_calls < seen.max_calls:
         say(f"If caching makes calls cheaper than that, the same dollars buy up to {seen.max_calls:,}.")
-    for line in (*seen.notes, seen.gate):
-        say(line)
 
 
 def _dollars(usd: float | None) -> str:

@@ -10,7 +10,7 @@ from evolve.models.protocol import Model
 from evolve.models.providers.access import SERVICES
 from evolve.models.spec import ModelSpec
 from evolve.workspace.folder import Workspace
-from evolve.workspace.module import Module
+from evolve.workspace.module import PARAMETERS, Module
 
 URI = "MLFLOW_TRACKING_URI"
 
@@ -28,6 +28,18 @@ def locate(start: str | Path | None) -> Workspace:
 
 def module_files(workspace: Workspace, name: str) -> Module | None:
     return None if URI in workspace.env and name not in workspace.modules() else workspace.module(name)
+
+
+def has_no_prompt(workspace: Workspace, module: str, population: str | None) -> bool:
+    """Without the module's files, only the population's name tells."""
+    files = module_files(workspace, module)
+    return not files.prompted if files else population in (None, PARAMETERS)
+
+
+def no_prompt(module: str) -> InputError:
+    return InputError(
+        f"{module} has no prompt, so there is nothing to render, decide or record: read its `params`."
+    )
 
 
 def model_spec(workspace: Workspace, population: str, timeout: float) -> ModelSpec | None:

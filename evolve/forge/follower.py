@@ -44,8 +44,13 @@ class Follower(Generic[T]):
         refresh: float,
         pin: int | None = None,
         cache: str = "champions",
+        meanwhile: T | None = None,
     ) -> None:
-        """`cache` is a folder of runs/. What counts as good depends on `prepare`, so each kind has its own."""
+        """`cache` is a folder of runs/. What counts as good depends on `prepare`, so each kind has its own.
+
+        `meanwhile` serves until there is a champion, the lack of which is otherwise an error.
+        """
+        self._meanwhile = None if pin else meanwhile
         self.registry, self._prepare, self._pin, self._refresh = registry, prepare, pin, refresh
         store = registry.store
         self._path = store.workspace.runs / cache / f"{registry.name}{f'.{pin}' if pin else ''}.json"
@@ -98,6 +103,9 @@ class Follower(Generic[T]):
         if self._inherited:
             self._leave_connections()
         known = self._version
+        if not known and self._meanwhile is not None and CHAMPION not in self.registry.aliases():
+            self.current = self._meanwhile
+            return
         if known and self._confirmed and known.number == (self._pin or self.registry.aliases().get(CHAMPION)):
             return
         found = self.registry.version(self._pin or CHAMPION)

@@ -5,12 +5,14 @@ import weakref
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from evolve.errors import InputError
-from evolve.forge.deployment import locate
+from evolve.forge import deployment
 from evolve.forge.results import Decision, Prompt
 from evolve.forge.runtime import Options, Runtime
+from evolve.forge.tuned import Tuned
+from evolve.workspace.folder import check_name
 
 Inputs = Mapping[str, object] | None
 Tags = Mapping[str, object] | None
@@ -20,12 +22,13 @@ class PromptForge:
     """One module's champion, kept up to date. Make one for the process, and share it among threads.
 
     Inputs are keywords, or a mapping where a name is `tags` or is no identifier. `tags` scope memory.
+    A module with no prompt needs no population, and offers only `params`.
     """
 
     def __init__(
         self,
         module: str,
-        population: str,
+        population: str | None = None,
         *,
         workspace: str | Path | None = None,
         version: int | None = None,
@@ -35,9 +38,24 @@ class PromptForge:
     ) -> None:
         """`version` pins one. The rest are seconds: for a promotion to arrive, for the model, for a source."""
         options = Options(version=version, refresh=refresh, timeout=timeout, source_timeout=source_timeout)
-        self._runtime = Runtime(locate(workspace), module, population, options)
+        place, self._module = deployment.locate(workspace), check_name(module, "module")
+        self._champion: Runtime | Tuned
+        if deployment.has_no_prompt(place, module, population):
+            self._champion = Tuned(place, module, options)
+        elif population is None:
+            known = ", ".join(place.populations()) or "none exists"
+            raise InputError(
+                f"{module} has a prompt, so say whose champion is meant, with population=: {known}."
+            )
+        else:
+            self._champion = Runtime(place, module, population, options)
         # A forge that is dropped unclosed must not leave its threads polling.
-        self._finalizer = weakref.finalize(self, self._runtime.stop)
+        self._finalizer = weakref.finalize(self, self._champion.stop)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The champion's parameters, each in its own type. Read them for each use, to follow promotions."""
+        return dict(self._champion.params)
 
     def render(self, inputs: Inputs = None, /, *, tags: Tags = None, **named: object) -> Prompt:
         """The champion's messages and settings, for your own client."""
@@ -85,13 +103,19 @@ class PromptForge:
     def close(self) -> None:
         """Stop following the registry, and free threads and connections."""
         self._finalizer.detach()
-        self._runtime.close()
+        self._champion.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    @property
+    def _runtime(self) -> Runtime:
+        if isinstance(self._champion, Tuned):
+            raise deployment.no_prompt(self._module)
+        return self._champion
 
 
 def _together(inputs: Inputs, named: dict[str, object]) -> Mapping[str, object]:

@@ -28,6 +28,7 @@ from evolve.versions import Version
 from evolve.workspace.folder import Workspace, check_name
 from fitness.base import Case
 from fitness.domain import as_given
+from fitness.parameters import Params
 
 log = logging.getLogger("evolve.forge")
 
@@ -56,6 +57,8 @@ class Runtime:
     def __init__(self, workspace: Workspace, module: str, population: str, options: Options) -> None:
         self._module, self._population = check_name(module, "module"), check_name(population, "population")
         self.name, self._env, self._timeout = f"{module}.{population}", workspace.env, options.timeout
+        if deployment.has_no_prompt(workspace, module, population):
+            raise deployment.no_prompt(module)
         self._spec = deployment.model_spec(workspace, population, options.timeout)
         files = deployment.module_files(workspace, module)
         self._observe = files.domain.observer(files.data, files.settings.of_domain) if files else as_given
@@ -69,6 +72,10 @@ class Runtime:
         self.follower = Follower(registry, self._prepare, refresh=options.refresh, pin=options.version)
         self._earlier = lru_cache(32)(lambda number: self._edition(registry.version(number)))
         forks.follow(self)
+
+    @property
+    def params(self) -> Params:
+        return self.follower.current.version.genome.params
 
     def render(self, given: Mapping[str, object], tags: Mapping[str, object] | None) -> Prompt:
         self._check_open()
@@ -217,7 +224,7 @@ class Runtime:
 
     def _edition(self, version: Version) -> Edition:
         capabilities = self._model.capabilities if self._model else Capabilities()
-        return Edition(version, Renderer(version.genome, version.label.form, capabilities))
+        return Edition(version, Renderer(version.genome, version.label.prompt_form, capabilities))
 
     def _prepare(self, version: Version) -> Edition:
         edition = self._edition(version)

@@ -15,6 +15,8 @@ from evolve.models.protocol import Meter, Model, Reply, Request, Usage
 DOLLARS = "the dollar cap was reached"
 DEADLINE = "the deadline came"
 CALLS = "the calls were spent"
+EXPERIMENTS = "the experiments were spent"
+_OVER = "the search had ended"
 
 
 @dataclass
@@ -25,6 +27,8 @@ class Aside:
     usd: float = 0.0
     share: float = 0.5
     """The most of the cap that `usd` may claim."""
+    time: bool = False
+    """A gate is still to come, although it needs no call."""
 
 
 class Budget:
@@ -107,6 +111,21 @@ class Budget:
                         self._count(model, request, found[key])
         return [seen[request.key] for request in requests]
 
+    def admit(self, experiments: int, seconds: float | None) -> None:
+        """A round with no model. `seconds` is for it and then the gate, or None if it computes nothing."""
+        if self.calls + experiments > self.max_calls:
+            raise LimitReached(EXPERIMENTS)
+        self._round += 1
+        if not self._searching:
+            self._journal.stop(self._round, _OVER)
+        elif self._round in self._stops:
+            raise LimitReached(self._stops[self._round])
+        # A search that has ended once must get to the same place again, whatever the clock says.
+        elif not self._stops and seconds is not None and time.time() + seconds > (self.deadline or math.inf):
+            self._journal.stop(self._round, DEADLINE)
+            raise LimitReached(DEADLINE)
+        self.calls += experiments
+
     def _count(self, model: Model, request: Request, reply: Reply) -> None:
         self._seen[model.identity][request.key] = reply
         self.calls += 1
@@ -142,7 +161,7 @@ class Budget:
     @property
     def _searching(self) -> bool:
         """Once nothing is set aside this is the gate, which only the cap itself can stop."""
-        return self.aside.calls > 0
+        return self.aside.calls > 0 or self.aside.time
 
     def _ceiling(self, markup: float) -> float:
         """Where the search's dollars end. The gate gets at most its share, and room for its last worst case."""

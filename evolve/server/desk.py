@@ -9,8 +9,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from anyio import to_thread
 
 from evolve.errors import InputError
+from evolve.forge import deployment
 from evolve.forge.follower import Follower
 from evolve.forge.runtime import Options, Runtime
+from evolve.forge.tuned import Tuned
 from evolve.server.cap import Cap
 from evolve.server.guard import Refusal
 from evolve.server.schemas import VersionBody
@@ -28,7 +30,7 @@ class Page(NamedTuple):
     etag: str
 
 
-T = TypeVar("T", Runtime, Follower[Page])
+T = TypeVar("T", Runtime, Tuned, Follower[Page])
 
 
 @contextmanager
@@ -50,6 +52,7 @@ class Desk:
             self, lambda key: Follower(Registry(store, *key), _page, refresh=options.refresh, cache="served")
         )
         self.runtimes: Shelf[Runtime] = Shelf(self, lambda key: Runtime(workspace, *key, options))
+        self.tuned: Shelf[Tuned] = Shelf(self, lambda key: _tuned(workspace, key[0], options))
 
     def registry(self, key: Key) -> Registry:
         """Names reach a lock file only once the registry has been seen to hold them."""
@@ -59,7 +62,8 @@ class Desk:
         return registry
 
     def followers(self) -> list[Follower[Any]]:
-        return [*self.champions.opened(), *(runtime.follower for runtime in self.runtimes.opened())]
+        served: list[Runtime | Tuned] = [*self.runtimes.opened(), *self.tuned.opened()]
+        return [*self.champions.opened(), *(one.follower for one in served)]
 
     def moved(self, key: Key) -> None:
         """Whoever has just moved a champion must get the new one."""
@@ -70,6 +74,8 @@ class Desk:
     def close(self) -> None:
         for runtime in self.runtimes.opened():
             runtime.close()
+        for tuned in self.tuned.opened():
+            tuned.close()
         for follower in self.champions.opened():
             follower.close()
         self.cap.close()
@@ -100,6 +106,12 @@ class Shelf(Generic[T]):
 
     async def soon(self, key: Key) -> T:
         return self._opened.get(key) or await to_thread.run_sync(self.get, key)
+
+
+def _tuned(workspace: Workspace, module: str, options: Options) -> Tuned:
+    if not deployment.has_no_prompt(workspace, module, None):
+        raise Refusal(409, f"{module} has a prompt. Its parameters come with each population's champion.")
+    return Tuned(workspace, module, options)
 
 
 def _page(version: Version) -> Page:

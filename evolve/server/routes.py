@@ -12,6 +12,7 @@ from evolve.server.cap import OverCap
 from evolve.server.desk import Desk, answering
 from evolve.server.guard import Refusal
 from evolve.tracking.registry import CHALLENGER, CHAMPION, Registry, entries
+from evolve.workspace.module import PARAMETERS
 
 MAX_DECIDING = 64
 Name = Annotated[str, Path(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
@@ -37,6 +38,12 @@ def registry_routes(desk: Desk) -> APIRouter:
         if {etag, "*"} & {tag.strip().removeprefix("W/") for tag in if_none_match.split(",")}:
             return Response(None, 304, headers)
         return Response(body, 200, headers, "application/json")
+
+    @router.get("/modules/{module}/params")
+    async def params(module: Name) -> schemas.ParamsBody:
+        """The champion's parameters, for a module with no prompt. Before any run, its defaults."""
+        version, values = (await desk.tuned.soon((module, PARAMETERS))).follower.current
+        return schemas.ParamsBody(version=version, params=dict(values))
 
     @router.get("/modules")
     def modules() -> list[schemas.Listing]:

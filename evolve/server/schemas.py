@@ -45,8 +45,8 @@ class VersionBody(Body):
     starter: str | None
     evidence: dict[str, Any] | None
     genome: dict[str, Any]
-    form: dict[str, Any]
-    """The inputs' names, the answer's format and the constants."""
+    form: dict[str, Any] | None
+    """The inputs' names, the answer's format and the constants. Null where there is no prompt."""
     settings: dict[str, Any]
 
     @classmethod
@@ -54,8 +54,17 @@ class VersionBody(Body):
         summary = {name: value for name, value in version.summary().items() if name != "moves"}
         label = version.label
         return cls(
-            **summary, genome=version.genome.to_dict(), form=label.form.model_dump(), settings=label.settings
+            **summary,
+            genome=version.genome.to_dict(),
+            form=label.form.model_dump() if label.form else None,
+            settings=label.settings,
         )
+
+
+class ParamsBody(Body):
+    version: int | None
+    """Null for the defaults, before any run."""
+    params: dict[str, Value]
 
 
 class History(Body):

@@ -1,5 +1,6 @@
 """One module and population's prompt in MLflow's registry: its versions, aliases and history."""
 
+import json
 import re
 import uuid
 from dataclasses import replace
@@ -13,6 +14,7 @@ from evolve.errors import InputError
 from evolve.genome import Demo, Genome
 from evolve.tracking.store import Store
 from evolve.versions import Label, Move, Version, outline, template
+from evolve.workspace.module import PARAMETERS
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _GENOME, _LABEL, _MOVE = "evolve.genome", "evolve.label", "evolve.move."
@@ -50,9 +52,9 @@ class Registry:
         """By number or by alias."""
         aliases = self.aliases()
         if not aliases:
+            whose = "" if self.population == PARAMETERS else f" --population {self.population}"
             raise InputError(
-                f"{self.name} has no champion yet: "
-                f"run `evolve run --population {self.population} --module {self.module}`."
+                f"{self.name} has no champion yet: run `evolve run{whose} --module {self.module}`."
             )
         number = aliases.get(str(which).lstrip("@"), str(which).lstrip("v"))
         with self.store.reaching():
@@ -79,10 +81,9 @@ class Registry:
                 shown_in = {"_mlflow_experiment_ids": f",{self.store.experiment(self.module)},"}
                 names = {"evolve.module": self.module, "evolve.population": self.population}
                 client.create_prompt(self.name, tags=names | shown_in)
-            shown = replace(genome, demos=tuple(map(_defused, genome.demos)))
             created = client.create_prompt_version(
                 self.name,
-                "\n".join(outline(shown)) if label.form.predictors else template(shown, label.form),
+                _template(genome, label),
                 description=label.description,
                 tags={"evolve.key": key, _GENOME: genome.json, _LABEL: label.model_dump_json()},
                 model_config={"model_name": label.model},
@@ -193,6 +194,14 @@ def _pages(search: Any, **arguments: str) -> list[Any]:
         page = search(**arguments, max_results=1000, page_token=page.token)
         found += page
     return found
+
+
+def _template(genome: Genome, label: Label) -> str | list[dict[str, str]]:
+    """What plain MLflow loads: messages, a program's outline, or parameters as JSON."""
+    if not label.form:
+        return re.sub(r"\{(?=[{%#])", r"\\u007b", json.dumps(dict(genome.params), sort_keys=True))
+    shown = replace(genome, demos=tuple(map(_defused, genome.demos)))
+    return "\n".join(outline(shown)) if label.form.predictors else template(shown, label.form)
 
 
 def _defused(demo: Demo) -> Demo:

@@ -1,8 +1,9 @@
-"""A parent run for each evolution, and a child for each generation."""
+"""A parent run for each evolution, and where a model is asked, a child for each generation."""
 
+import math
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,24 +15,42 @@ from evolve.tracking.store import Store
 from evolve.versions import outline
 
 _LONGEST_PARAM = 5900
+_CURVES = ("best_score", "median_score", "calls")
+_BATCH = 1000
+"""The most metrics that MLflow takes at once."""
+_SECONDS_A_BATCH = 10
 
 
 class Tracker:
     """Writes in the background, so that the search never waits, and an outage costs only the charts."""
 
     def __init__(
-        self, store: Store, run_id: str, params: Mapping[str, Any], warn: Callable[[str], None]
+        self,
+        store: Store,
+        run_id: str,
+        params: Mapping[str, Any],
+        warn: Callable[[str], None],
+        children: bool = True,
     ) -> None:
+        """Without `children`, generations are only points on the parent's curves, written in batches."""
+        self._children, self._points, self._flushed = children, list[Step](), -math.inf
         self._store, self._run_id, self._params, self._warn = store, run_id, params, warn
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="tracker")
         self._parent = self._experiment = ""
         self._logged: set[str] = set()
+        self._drawn: set[int] = set()
         self._broken = False
 
     def generation(self, generation: Generation, step: Step) -> None:
-        self._worker.submit(self._guarded, self._generation, generation, step)
+        if self._children:
+            self._worker.submit(self._guarded, self._generation, generation, step)
+        else:
+            self._points.append(step)
+            if time.monotonic() > self._flushed + _SECONDS_A_BATCH:
+                self._flush()
 
     def finish(self, result: Result, files: Mapping[str, bytes]) -> None:
+        self._flush()
         self._worker.submit(self._guarded, self._finish, result, files).result()
 
     def close(self) -> None:
@@ -39,6 +58,11 @@ class Tracker:
         self._worker.shutdown(cancel_futures=True)
         if self._parent:
             self._guarded(lambda: self._store.client.set_terminated(self._parent, "KILLED"))
+
+    def _flush(self) -> None:
+        points, self._points, self._flushed = self._points, [], time.monotonic()
+        if points:
+            self._worker.submit(self._guarded, self._curves, points)
 
     def _guarded(self, write: Callable[..., None], *arguments: Any) -> None:
         if self._broken:
@@ -59,6 +83,7 @@ class Tracker:
             if "mlflow.parentRunId" not in run.data.tags:
                 parent = run.info.run_id
                 client.update_run(parent, "RUNNING")
+                self._drawn = {point.step for point in client.get_metric_history(parent, _CURVES[0])}
             elif run.info.status == "FINISHED":
                 self._logged.add(run.info.run_name)
             else:
@@ -66,6 +91,17 @@ class Tracker:
         parent = parent or self._create(f"{self._params['population']} {self._run_id}", {})
         self._log(parent, {}, self._params)
         return parent
+
+    def _curves(self, steps: Sequence[Step]) -> None:
+        from mlflow.entities import Metric
+
+        now = int(time.time() * 1000)
+        fresh = [step for step in steps if step.generation not in self._drawn]
+        points = [
+            Metric(name, getattr(step, name), now, step.generation) for step in fresh for name in _CURVES
+        ]
+        for at in range(0, len(points), _BATCH):
+            self._store.client.log_batch(self._parent, points[at : at + _BATCH])
 
     def _generation(self, generation: Generation, step: Step) -> None:
         name = f"generation {generation.number:02}"
@@ -87,7 +123,7 @@ class Tracker:
         rows = [
             {
                 "score": round(candidate.score, 4),
-                "cases": len(candidate.records),
+                "cases": candidate.cases,
                 "operator": candidate.operator,
                 "prompt": "\n".join(outline(candidate.genome)),
                 "state": "survived" if candidate in generation.survivors else candidate.state,

@@ -85,22 +85,27 @@ class Workspace:
             raise InputError(f"There is no module {name!r}: {choose}create it with `evolve add`.")
         return Module.read(self.root / "datasets" / name)
 
-    def default_modules(self, population: Population) -> list[str]:
+    def default_modules(self, population: Population | None) -> list[str]:
         """The population's own list, or else the user's modules, or else the starters."""
-        if population.modules:
+        if population and population.modules:
             return list(population.modules)
         if not (names := self.modules()):
             raise InputError("This workspace has no module: run `evolve add`, or `evolve init` for starters.")
         return [name for name in names if not self.module(name).settings.starter] or names
+
+    def code(self, name: str) -> Path | None:
+        """The workspace's file that holds a user's function, unless that is in an installed package."""
+        place = name.rpartition(":")[0]
+        beside = self.root / (place if place.endswith(".py") else f"{place.replace('.', '/')}.py")
+        return beside if place.endswith(".py") or beside.exists() else None
 
     def resolve(self, name: str) -> Callable[..., Any]:
         """The user's function: `file.py:function`, from the workspace's root, or `package.module:function`."""
         place, _, function = name.rpartition(":")
         if not place:
             raise InputError(f"{name!r} does not name a function: write it as 'file.py:function'.")
-        beside = self.root / (place if place.endswith(".py") else f"{place.replace('.', '/')}.py")
         try:
-            if place.endswith(".py") or beside.exists():
+            if beside := self.code(name):
                 found = runpy.run_path(str(beside)).get(function)
             else:
                 found = getattr(importlib.import_module(place), function, None)

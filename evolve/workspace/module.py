@@ -13,7 +13,10 @@ from evolve.workspace.settings import SettingsFile, Table, read_settings, read_t
 from fitness.domain import Domain
 from fitness.parameters import Parameter, Value
 
-DOMAINS = ("labels", "trading")
+FUNCTION = "function"
+DOMAINS = (FUNCTION, "labels", "trading")
+PARAMETERS = "parameters"
+"""Stands where a population would, for a module with no prompt."""
 PROGRAM = "program"
 """The fitness of a module whose code, examples and metric come from Python, and not from its folder."""
 SETTINGS_FILE = "module.toml"
@@ -52,6 +55,18 @@ class ModuleSettings(SettingsFile):
     context_tokens: int = Field(default=400, ge=1, le=100_000)
     gate: GateSettings = GateSettings()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _function_implies_fitness(cls, given: Any) -> Any:
+        return {"fitness": FUNCTION, **given} if isinstance(given, dict) and FUNCTION in given else given
+
+    @model_validator(mode="after")
+    def _no_idle_key(self) -> Self:
+        idle = self.model_fields_set - {"format", "fitness", "starter", "parameters", "gate", *self.of_domain}
+        if idle and self.fitness == FUNCTION:
+            raise ValueError(f"`{min(idle)}` is for prompts, and a function's module has none")
+        return self
+
     @model_validator(mode="after")
     def _no_misspelt_key(self) -> Self:
         for name in self.of_domain:
@@ -74,7 +89,13 @@ class Module:
     @classmethod
     def read(cls, folder: Path) -> "Module":
         settings = read_settings(ModuleSettings, folder / SETTINGS_FILE)
-        return cls(folder.name, folder, settings, read_text(folder / settings.prompt))
+        prompt = "" if settings.fitness == FUNCTION else read_text(folder / settings.prompt)
+        return cls(folder.name, folder, settings, prompt)
+
+    @property
+    def prompted(self) -> bool:
+        """False where only parameters evolve, with no population."""
+        return self.settings.fitness != FUNCTION
 
     @property
     def is_program(self) -> bool:
@@ -99,6 +120,6 @@ class Module:
 
 def domain(name: str) -> Domain:
     if name not in DOMAINS:
-        raise InputError(f"There is no fitness '{name}': choose {' or '.join(DOMAINS)}.")
+        raise InputError(f"There is no fitness '{name}': choose {', '.join(DOMAINS[:-1])} or {DOMAINS[-1]}.")
     found: Domain = importlib.import_module(f"fitness.{name}").DOMAIN
     return found

@@ -16,7 +16,7 @@ from evolve.genome import MAX_JSON, Genome
 from evolve.integrations.dspy import examples, genes
 from evolve.integrations.dspy.engine import MAX_TOKENS
 from evolve.integrations.dspy.replay import TEACHES, Metric, ProgramReplay
-from evolve.job import Job
+from evolve.jobs.model import ModelJob
 from evolve.models.budget import Budget
 from evolve.models.protocol import Message, Request, Text, Usage
 from evolve.plan import MOST_CALLS, Plan, Purse
@@ -63,7 +63,7 @@ class _Fields(AnswerFormat):
         return "The program adds that form itself, so say nothing of it."
 
 
-class ProgramJob(Job):
+class ProgramJob(ModelJob):
     def __init__(
         self,
         task: Task,
@@ -74,8 +74,8 @@ class ProgramJob(Job):
         *,
         champion: Genome | None = None,
     ) -> None:
-        self.task, self.workspace, self.module, self.crew = task, workspace, module, crew
-        self.remembered = []  # a program's cases are its examples alone
+        super().__init__(workspace, module, crew, remembered=())  # a program's cases are its examples alone
+        self.task = task
         settings, seed = module.settings, genes.seed(task.program)
         for key in ("sources", "constants", "parameters", "rubric", *settings.of_domain):
             if getattr(settings, key):
@@ -107,10 +107,6 @@ class ProgramJob(Job):
         self.space = self._program_space(seed)
         worst = crew.model.worst_cost(self.first_request(champion or seed))
         self.purse = Purse(limits, crew.model.cost(_GUESS), worst, len(self.form.predictors))
-
-    @property
-    def seed_id(self) -> str:
-        return self.space.seed.id
 
     @property
     def fingerprint(self) -> str:
@@ -189,7 +185,7 @@ class ProgramJob(Job):
         return replace(case, outcome=genes.write(steps) if steps else None, stratum=stratum)
 
     def _fits(self, calls: int, rehearsed: int) -> bool:
-        made = _with_margin(Plan.of(self.purse, self.splits, calls))
+        made = _with_margin(Plan.of(replace(self.purse, tactics=self.tactics), self.splits, calls))
         return made.shape.fits(calls - made.gate_calls - rehearsed * self.purse.calls_per_case)
 
     def _program_space(self, seed: Genome) -> genes.ProgramSpace:

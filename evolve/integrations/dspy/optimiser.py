@@ -74,7 +74,7 @@ class Evolve(Teleprompter):  # type: ignore[misc]
         )
         if champion := Registry(Store(found), name, self.population).champion():
             genes.check_fit(
-                name, champion.label.form.predictors, fields, "give it another name, with module="
+                name, champion.label.prompt_form.predictors, fields, "give it another name, with module="
             )
         _describe(found, name, task)
         order = Order(found, name, self.population, self.max_calls, self.max_usd, self.seed)
@@ -103,7 +103,7 @@ def load(
         )
     found = registry.version(version)
     genes.check_fit(
-        registry.name, found.label.form.predictors, fields, "load it into the program that made it"
+        registry.name, found.label.prompt_form.predictors, fields, "load it into the program that made it"
     )
     loaded: Program = genes.dress(program, found.genome)
     loaded._compiled = True  # type: ignore[attr-defined]

@@ -1,0 +1,115 @@
+"""What `run`, the contest and the publisher need of any job."""
+
+import hashlib
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from evolve.errors import InputError
+from evolve.gate.gate import Gate
+from evolve.gate.ledger import Ledger
+from evolve.gate.splits import Splits
+from evolve.genome import Genome
+from evolve.memory.entry import Entry
+from evolve.models.budget import Budget
+from evolve.models.protocol import Model
+from evolve.plan import Plan, Purse
+from evolve.replay import Evaluator
+from evolve.result import Unit
+from evolve.search.space import Space
+from evolve.search.tactics import Tactics
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+from fitness.base import Case, Fitness
+
+
+class BaseJob(ABC):
+    unit: Unit
+    """What its budget counts."""
+    tactics: Tactics = Tactics()
+    """Read by `plan`. The opening records them, and a resumed run gets the same ones back."""
+    scratch: Path | None = None
+    """A folder that lasts until the run is finished, through any interruption."""
+    splits: Splits
+    space: Space
+    purse: Purse
+
+    def __init__(self, workspace: Workspace, module: Module, remembered: Sequence[Entry]) -> None:
+        self.workspace, self.module = workspace, module
+        self.remembered = remembered
+        """Read once, so that the run's snapshot is what its cases and sources were made from."""
+
+    @property
+    @abstractmethod
+    def fitness(self) -> Fitness: ...
+
+    @abstractmethod
+    def plan(self) -> Plan:
+        """Refuses a budget or splits too small for a search."""
+
+    @abstractmethod
+    def gate(self, ledger: Ledger) -> Gate: ...
+
+    @abstractmethod
+    def evaluator(self, budget: Budget) -> Evaluator: ...
+
+    @abstractmethod
+    def notes(self) -> list[str]:
+        """What the user should know before anything is spent."""
+
+    @abstractmethod
+    def trial_cases(self, genome: Genome, most: int) -> Sequence[Case]:
+        """Cases outside the holdout on which to show people how a genome does."""
+
+    @property
+    def seed_id(self) -> str:
+        """Changes when the user edits the seed."""
+        return self.space.seed.id
+
+    @property
+    def fingerprint(self) -> str:
+        with self.module.data.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+        for entry in self.remembered:
+            digest.update(f"{entry.id}={entry.outcome}".encode() if entry.outcome else b"")
+        return digest.hexdigest()[:16]
+
+    @property
+    def lower_is_better(self) -> bool:
+        """Whether its scores are a loss, negated."""
+        return False
+
+    @property
+    def priced(self) -> bool:
+        return True
+
+    def writer(self, budget: Budget) -> Model | None:
+        return None
+
+    def discount(self, budget: Budget) -> float:
+        """What a call will cost, as a share of its ordinary price."""
+        return 1.0
+
+    def rehearse(self, evaluator: Evaluator, champion: Genome, rng: random.Random) -> None:  # noqa: B027
+        """Learn what only running can tell, such as a program's calls for each case. `plan` may change."""
+
+    def remarks(self) -> list[str]:
+        """What the user should know after the search."""
+        return []
+
+    def messages(self, genome: Genome) -> list[dict[str, str]]:
+        """What a model would be sent first."""
+        return []
+
+    def label(self, genome: Genome) -> dict[str, Any]:
+        """The fields of its version's `Label` that say how the genome is used."""
+        return {"lower_is_better": self.lower_is_better}
+
+    def _check_splits(self) -> None:
+        if not all(self.splits.sizes.values()):
+            sizes = ", ".join(f"{size} {name}" for name, size in self.splits.sizes.items())
+            raise InputError(
+                f"{self.module.name} has too few independent cases to split ({sizes}): add more rows."
+            )

@@ -1,0 +1,98 @@
+"""Who makes an order's job: a population or an engine. Each knows its budget before any data is read."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+from evolve.crew import Crew
+from evolve.errors import InputError
+from evolve.genome import Genome
+from evolve.jobs.base import BaseJob
+from evolve.jobs.problem import Engine, Ground, ProblemJob
+from evolve.jobs.prompt import PromptJob
+from evolve.order import Order
+from evolve.workspace.module import PARAMETERS, Module
+from evolve.workspace.population import Limits
+from fitness.base import Case
+from fitness.domain import Tunable
+from fitness.function.settings import FunctionSettings
+from fitness.problem import Problem
+
+Prepare = Engine | Callable[..., BaseJob]
+"""An engine, or what makes a population's job from the arguments that `PromptJob` takes."""
+
+
+class Maker(ABC):
+    limits: Limits
+    model: str
+    """What genomes are measured on."""
+    terms: str
+    """All of its own that decides a run."""
+
+    @abstractmethod
+    def job(self, module: Module, champion: Genome | None, *, store: bool = True) -> BaseJob: ...
+
+    def check(self, *, replay_only: bool = False) -> None:  # noqa: B027
+        """Refuse to start without what a real run needs, such as a key."""
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+
+def maker(order: Order, prepare: Prepare | None = None) -> Maker:
+    """By default, the module says which."""
+    if prepare is None:
+        prepare = PromptJob if order.module_files.prompted else _own_function(order)
+    return _ForEngine(order, prepare) if isinstance(prepare, Engine) else _ForPopulation(order, prepare)
+
+
+class _ForPopulation(Maker):
+    def __init__(self, order: Order, prepare: Callable[..., BaseJob]) -> None:
+        population = order.population_file
+        # Pace and patience change no reply, so mending them does not forfeit a night's work.
+        pace = {"concurrency", "timeout", "patience", "backoff", "api_key_env", "device", "modules", "budget"}
+        self.limits, self.model = order.limits, population.model
+        self.terms = population.model_dump_json(exclude=pace)
+        self._workspace, self._prepare, self._crew = order.workspace, prepare, Crew.of(order)
+
+    def job(self, module: Module, champion: Genome | None, *, store: bool = True) -> BaseJob:
+        options = {} if store else {"store": False}  # only a dry run needs a job to know of it
+        return self._prepare(self._workspace, module, self._crew, self.limits, champion=champion, **options)
+
+    def check(self, *, replay_only: bool = False) -> None:
+        (self._crew.model if replay_only else self._crew).check()
+
+    def close(self) -> None:
+        self._crew.close()
+
+
+class _ForEngine(Maker):
+    def __init__(self, order: Order, engine: Engine) -> None:
+        self.limits = Limits(calls=order.within(Limits(calls=engine.experiments)).calls)
+        self.model, self.terms = engine.name or order.population, engine.terms
+        self._workspace, self._engine = order.workspace, engine
+
+    def job(self, module: Module, champion: Genome | None, *, store: bool = True) -> BaseJob:
+        return ProblemJob(self._workspace, module, self._engine, self.limits, champion=champion, store=store)
+
+
+def _own_function(order: Order) -> Engine:
+    module = order.module_files
+    if order.population != PARAMETERS:  # under a second name, it would get a second ledger
+        raise InputError(f"{module.name} asks no model, so name no population for it.")
+    if not module.settings.parameters:
+        raise InputError(
+            f"{module.name} has no parameters to tune: list them under [parameters] in its module.toml, "
+            "as in `threshold = { low = 0.0, high = 1.0, default = 0.5 }`."
+        )
+    own = FunctionSettings.of(module.settings.of_domain)
+    # Scores that were kept for a resume must not outlive an edit of the function.
+    code = order.workspace.code(own.function)
+    terms = hashlib.sha256(code.read_bytes() if code and code.is_file() else b"").hexdigest()[:16]
+    return Engine(_pose, own.experiments, own.function, terms, slow=True)
+
+
+def _pose(ground: Ground) -> tuple[Problem, Sequence[Case]]:
+    rows = ground.data
+    assert isinstance(rows, Tunable)
+    return rows.problem(ground.module.settings.parameters, ground.split(rows.cases).feedback), rows.cases

@@ -1,0 +1,84 @@
+"""What prompts and programs share: a population's models, and a budget of calls and dollars."""
+
+import random
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from evolve.crew import Crew
+from evolve.gate.gate import Gate
+from evolve.gate.ledger import Ledger
+from evolve.genome import Genome
+from evolve.jobs.base import BaseJob
+from evolve.memory.entry import Entry
+from evolve.models.budget import Budget
+from evolve.models.protocol import Model, Request, Usage
+from evolve.plan import Plan, plan
+from evolve.render import Form
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+from fitness.base import Case, Fitness, SerialFitness
+from fitness.domain import Dataset
+from fitness.trading.windows import contiguous
+
+
+class ModelJob(BaseJob):
+    unit = "calls"
+    dataset: Dataset
+    form: Form
+
+    def __init__(self, workspace: Workspace, module: Module, crew: Crew, remembered: Sequence[Entry]) -> None:
+        super().__init__(workspace, module, remembered)
+        self.crew = crew
+
+    @abstractmethod
+    def first_request(self, genome: Genome) -> Request: ...
+
+    @property
+    def fitness(self) -> Fitness:
+        return self.dataset.fitness
+
+    @property
+    def priced(self) -> bool:
+        return self.crew.model.priced
+
+    def plan(self) -> Plan:
+        self._check_splits()
+        return plan(replace(self.purse, tactics=self.tactics), self.splits, self.module.settings.gate.alpha)
+
+    def gate(self, ledger: Ledger) -> Gate:
+        return Gate(
+            fitness=self.fitness,
+            splits=self.splits,
+            ledger=ledger,
+            alpha=self.module.settings.gate.alpha,
+            room=self.plan().gate_room,
+            model=self.crew.model.identity,
+        )
+
+    def writer(self, budget: Budget) -> Model:
+        return budget.wrap(self.crew.writer)
+
+    def discount(self, budget: Budget) -> float:
+        model, usage = self.crew.model, Usage(1000, 100)
+        # With a deadline, a batch may have to be sent again at the ordinary price.
+        discounted = model.batch and budget.deadline is None and model.cost(usage)
+        return model.cost(usage, batch=True) / model.cost(usage) if discounted else 1.0
+
+    def trial_cases(self, genome: Genome, most: int) -> Sequence[Case]:
+        """Of the feedback and selection splits, less those that it shows as demos."""
+        shown = {demo.case_id for demo in genome.demos}
+        cases = [case for case in (*self.splits.feedback, *self.splits.selection) if case.id not in shown]
+        size = min(most, self.purse.calls // self.purse.calls_per_case)
+        if isinstance(self.fitness, SerialFitness) and cases and size:
+            return contiguous(cases)[-1][-size:]  # so that buy and hold is that of one period
+        return self.fitness.order(cases, size, random.Random(0))
+
+    def messages(self, genome: Genome) -> list[dict[str, str]]:
+        return [{"role": one.role, "content": one.text} for one in self.first_request(genome).messages]
+
+    def label(self, genome: Genome) -> dict[str, Any]:
+        request = self.first_request(genome)
+        settings = self.crew.model.settings(request)
+        return {"form": self.form, "settings": settings, "by_likelihood": bool(request.choices)}

@@ -1,0 +1,155 @@
+"""A problem with no model, made ready for the search."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from evolve import data
+from evolve.errors import InputError
+from evolve.gate import splits
+from evolve.gate.ledger import Ledger
+from evolve.gate.splits import Assignments, Splits
+from evolve.genome import MAX_JSON, Genome
+from evolve.jobs.base import BaseJob
+from evolve.jobs.experiments import Experiments, Map
+from evolve.jobs.gate import ProblemGate
+from evolve.memory.entry import Entry
+from evolve.models.budget import Budget
+from evolve.plan import Plan, Purse
+from evolve.search.shape import Shape
+from evolve.search.space import Space
+from evolve.search.tactics import Tactics
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+from evolve.workspace.population import Limits
+from evolve.workspace.values import fitted
+from fitness.base import Case, Fitness
+from fitness.domain import Dataset, Timeline
+from fitness.problem import Problem, parts
+
+
+@dataclass(frozen=True)
+class Ground:
+    """What a problem is posed on. In a resumed run, all of it is as it was when that run began."""
+
+    workspace: Workspace
+    module: Module
+    data: Dataset | Timeline
+    placed: Assignments
+    remembered: Sequence[Entry]
+
+    def split(self, cases: Sequence[Case]) -> Splits:
+        """A timeline's cases come in time order, and those that cross a boundary are left out."""
+        if isinstance(self.data, Timeline):
+            return splits.cut(cases, splits.stretches(cases, self.data, self.placed))
+        return splits.gather(cases, self.placed)
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A search with no model. Given to `run`, it works under the name in the order's `population`."""
+
+    pose: Callable[[Ground], tuple[Problem, Sequence[Case]]]
+    experiments: int = 200
+    """The budget, where the order gives none."""
+    name: str | None = None
+    """What its versions say they were measured on; by default the order's `population`."""
+    terms: str = ""
+    """Whatever decides its scores besides the module. A run resumes only while this is the same."""
+    map: Map = map
+    tactics: Tactics | None = None
+    slow: bool = False
+    """Keep finished experiments for a resumed run. Only scores are kept, so the fitness may read no more."""
+
+
+class _Values(Space):
+    def repair(self, genome: Genome, once_frozen: Sequence[str] = ()) -> Genome:
+        return Genome(params=fitted(self.parameters, genome.params))
+
+
+class ProblemJob(BaseJob):
+    unit = "experiments"
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        module: Module,
+        engine: Engine,
+        limits: Limits,
+        *,
+        champion: Genome | None = None,
+        store: bool = True,
+    ) -> None:
+        """With `store` off, new cases get their splits for now only."""
+        super().__init__(workspace, module, data.remembered(workspace, module))
+        self.engine, self.tactics = engine, engine.tactics or self.tactics
+        self._data = data.combine(module, data.read(workspace, module), self.remembered)
+        placed = data.place(workspace, module, self._data, store=store)
+        ground = Ground(workspace, module, self._data, placed, self.remembered)
+        self.problem, cases = engine.pose(ground)
+        self.splits, self.purse = ground.split(cases), Purse(limits, 0.0)
+        parameters = self.problem.parameters
+        seed = Genome(params=fitted(parameters))
+        self.space = _Values(seed=seed, parameters=parameters, separable=self.problem.separable)
+        if not self.space.storable(seed):
+            raise InputError(
+                f"The parameters pass the registry's {MAX_JSON:,} characters of JSON: shorten their names."
+            )
+        self._champion = self.space.repair(champion) if champion else seed
+        self._experiments: Experiments | None = None
+
+    @property
+    def fitness(self) -> Fitness:
+        return self.problem.fitness
+
+    @property
+    def lower_is_better(self) -> bool:
+        return getattr(self.fitness, "lower_is_better", False)
+
+    def plan(self) -> Plan:
+        """The gate costs no experiment, since the search has counted both of its genomes."""
+        self._check_splits()
+        problem, calls = self.problem, self.purse.limits.calls
+        size = len(parts(problem.parameters)) if problem.separable else 1
+        shape = Shape.of_experiments(
+            len(self.splits.selection), parts=size, races=problem.races, tactics=self.tactics
+        )
+        if not shape.fits(calls):
+            least = next(number for number in range(calls, 10**9) if shape.fits(number))
+            raise InputError(f"The budget is too small for one generation: --max-calls {least} would do.")
+        return Plan(calls, len(self.splits.holdout), 0, shape)
+
+    def gate(self, ledger: Ledger) -> ProblemGate:
+        return ProblemGate(
+            fitness=self.fitness,
+            splits=self.splits,
+            ledger=ledger,
+            alpha=self.module.settings.gate.alpha,
+            room=self.plan().gate_room,
+            model=self.engine.terms,
+        )
+
+    def evaluator(self, budget: Budget) -> Experiments:
+        self._experiments = Experiments(
+            self.problem,
+            budget,
+            champion=self._champion,
+            map=self.engine.map,
+            folder=self.scratch / "experiments" if self.scratch and self.engine.slow else None,
+            gate_cases=2 * len(self.splits.holdout),
+            name=self.engine.name or "The experiment",
+        )
+        return self._experiments
+
+    def notes(self) -> list[str]:
+        starter = self.module.settings.starter
+        notes = [f"{self.module.name} is a starter: {starter}."] if starter else []
+        return [*notes, *(self._data.notes if isinstance(self._data, Dataset) else ())]
+
+    def remarks(self) -> list[str]:
+        failures = list(self._experiments.failures.values()) if self._experiments else []
+        return [f"{len(failures):,} of the candidates failed. The first: {failures[0]}."] if failures else []
+
+    def trial_cases(self, genome: Genome, most: int) -> Sequence[Case]:
+        """Of the selection split alone, since an experiment may learn from the feedback split."""
+        return self.fitness.order(self.splits.selection, most, random.Random(0))

@@ -1,0 +1,182 @@
+"""A module's prompt and a population, checked and made ready for replay."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from evolve import data, sections
+from evolve.crew import Crew
+from evolve.errors import InputError
+from evolve.genome import MAX_JSON, Genome
+from evolve.jobs.model import ModelJob
+from evolve.judge import Judged
+from evolve.models.budget import Budget
+from evolve.models.protocol import Request, Usage, estimate_tokens
+from evolve.plan import Purse
+from evolve.render import Form, Renderer
+from evolve.replay import Evaluator, Replay
+from evolve.search.space import MAX_DEMOS, Space
+from evolve.sources import context
+from evolve.sources.history import Archive
+from evolve.sources.log import Log
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+from evolve.workspace.population import Limits
+from fitness.base import Case, SerialFitness
+from fitness.domain import Dataset
+
+_TYPICAL_DEMOS = 12
+_WRITTEN_TOKENS = 600
+
+
+class PromptJob(ModelJob):
+    def __init__(
+        self,
+        workspace: Workspace,
+        module: Module,
+        crew: Crew,
+        limits: Limits,
+        *,
+        champion: Genome | None = None,
+        store: bool = True,
+    ) -> None:
+        """With `store` off, new cases get their splits for now only."""
+        super().__init__(workspace, module, crew, data.remembered(workspace, module))
+        self.judged = module.settings.of_domain.get("metric") == "judge"
+        if self.judged != bool(module.settings.rubric):
+            raise InputError(f'In {module.name}\'s module.toml, `rubric` and `metric = "judge"` go together.')
+        loaded = data.combine(module, data.read(workspace, module), self.remembered)
+        placed = data.place(workspace, module, loaded, store=store)
+        self.purse = self._purse(data.closest(loaded), data.typical(loaded, placed), limits, champion)
+        self.purse, self.dataset, self.splits = data.divide(
+            loaded, placed, self.purse, champion.params if champion else {}, module.settings.parameters
+        )
+        self.form = self._form(self.dataset)
+        self.space = self._space(self.dataset, self.form)
+        enabled = context.sources(workspace, module.settings.sources, self.dataset.sources)
+        self.archive = Archive(
+            workspace, module, loaded, placed, Log(module, self.remembered if enabled else ())
+        )
+        self.context = context.ReplayContext(enabled, lambda case: self.archive.replayed(case, crew.name))
+
+    @property
+    def seed_id(self) -> str:
+        """Changes when the user edits the prompt or a parameter's starting value."""
+        starts = {name: spec.start for name, spec in self.module.settings.parameters.items()}
+        return Genome(self.space.seed.sections, params=starts).id
+
+    def notes(self) -> list[str]:
+        notes, cutoff = list(self.dataset.notes), self.crew.cutoff
+        if self.module.settings.starter:
+            notes.insert(0, f"{self.module.name} is a starter: {self.module.settings.starter}.")
+        if isinstance(self.dataset.fitness, SerialFitness) and (start := self.splits.holdout[-1].time):
+            spacing = self.space.parameters[data.INTERVAL].choices[0]
+            notes.append(f"Decisions are at least {spacing} apart, so that the budget spans the holdout.")
+            if cutoff and start.date() <= cutoff:
+                notes.append(
+                    f"Warning: the holdout starts on {start:%Y-%m-%d}, before the model's training cut-off "
+                    f"({cutoff}), so the model may remember those prices."
+                )
+        return notes
+
+    def evaluator(self, budget: Budget) -> Evaluator:
+        dataset = self.dataset
+        replay = Replay(
+            budget.wrap(self.crew.model), self.form, dataset.fitness, self.context, self.space.free
+        )
+        if not self.judged:
+            return replay
+        return Judged(replay, budget.wrap(self.crew.judge), self.module.settings.rubric or "")
+
+    def first_request(self, genome: Genome) -> Request:
+        case = (self.splits.feedback or self.dataset.cases)[0]
+        texts = self.context(case, [used.source for used in genome.context])
+        return Renderer(genome, self.form, self.crew.model.capabilities).request(case.inputs, texts)
+
+    def _form(self, dataset: Dataset) -> Form:
+        settings = self.module.settings
+        return Form(
+            inputs=dataset.inputs,
+            answer=dataset.answer,
+            max_tokens=settings.max_reply_tokens or dataset.answer.max_tokens,
+            constants={name: str(value) for name, value in settings.constants.items()},
+            context_tokens=settings.context_tokens,
+        )
+
+    def _space(self, dataset: Dataset, form: Form) -> Space:
+        settings, genes = self.module.settings, self.crew.model.capabilities.genes
+        parameters = {**genes, **dataset.parameters, **settings.parameters}
+        if data.INTERVAL in dataset.parameters:  # already cut down to what the budget covers
+            parameters[data.INTERVAL] = dataset.parameters[data.INTERVAL]
+        if limit := parameters.get(MAX_DEMOS):
+            if limit.kind != "int" or limit.allows(-1):
+                raise InputError(f"`{MAX_DEMOS}` counts demos: give it whole numbers from 0 as low and high.")
+            parameters[MAX_DEMOS] = limit.model_copy(update={"default": limit.default or limit.high})
+        seed = Genome(sections.split(self.module.prompt), params={n: p.start for n, p in parameters.items()})
+        names = {sections.key(section.name): section.name for section in seed.sections}
+        for name in settings.frozen:
+            if sections.key(name) not in names:
+                raise InputError(
+                    f"`frozen` names {name!r}, but the prompt's sections are {list(names.values())}."
+                )
+        slots = sections.slots(seed.prompt)
+        declared = settings.parameters.items()
+        dataset.fitness.check_parameters(
+            {
+                name: own
+                for name, own in declared
+                if name in dataset.parameters or sections.key(name) not in slots
+            }
+        )
+        # What fills no slot and goes to no model can only matter to the fitness.
+        unsent = settings.parameters.keys() - genes.keys() - dataset.parameters.keys() - {MAX_DEMOS}
+        space = Space(
+            seed=seed,
+            form=form,
+            parameters=parameters,
+            free=frozenset(name for name in dataset.free | unsent if sections.key(name) not in slots),
+            frozen=frozenset(map(sections.key, settings.frozen)),
+            sources=settings.sources,
+            max_tokens=settings.max_prompt_tokens or max(2000, 2 * seed.tokens),
+        )
+        if seed.tokens > space.max_tokens:
+            raise InputError(
+                f"The prompt has about {seed.tokens} tokens: raise `max_prompt_tokens` above that."
+            )
+        if not space.storable(seed):
+            raise InputError(f"The prompt passes the registry's {MAX_JSON:,} characters of JSON: shorten it.")
+        Renderer(seed, form, self.crew.model.capabilities)  # refuses a slot that nothing fills
+        return space
+
+    def _purse(
+        self, dataset: Dataset, cases: Sequence[Case], limits: Limits, champion: Genome | None
+    ) -> Purse:
+        crew, form = self.crew, self._form(dataset)
+        for model in (crew.model, crew.writer, *([crew.judge] if self.judged else [])):
+            if limits.usd is not None and not model.priced:
+                raise InputError(
+                    f"No price is known for {model.identity}, so a dollar cap cannot hold: add the line "
+                    "`price = { input = 3.0, output = 15.0 }`, with its USD per million tokens, to the "
+                    "population's file."
+                )
+        space = self._space(dataset, form)
+        genome = space.repair(champion) if champion else space.seed
+        if not cases:
+            raise InputError(f"{self.module.name} has no case with an outcome: add rows with `evolve add`.")
+        case_tokens = fmean(estimate_tokens("".join(case.inputs.values())) + 10 for case in cases)
+        demos = max(_TYPICAL_DEMOS - len(genome.demos), 0) * case_tokens
+        extra = form.context_tokens // 2 if self.module.settings.sources else 0
+        reply = 8 if form.answer.choices else form.max_tokens // 3
+        usage = Usage(
+            round(genome.tokens + min(demos, 1500) + case_tokens + extra), reply + crew.model.reasoning
+        )
+        costs = [crew.model.cost(usage, batch=crew.model.batch)]
+        if self.judged:
+            marking = Usage(round(case_tokens + reply + 200), 50 + crew.judge.reasoning)
+            costs.append(crew.judge.cost(marking, batch=crew.judge.batch))
+        request = Renderer(genome, form, crew.model.capabilities).request(cases[0].inputs)
+        # A writer's or a judge's request is about as long, but its model may be far dearer.
+        written = replace(request, choices=(), max_tokens=request.max_tokens + _WRITTEN_TOKENS)
+        others = {crew.writer, *([crew.judge] if self.judged else [])} - {crew.model}
+        worst = max([crew.model.worst_cost(request), *(model.worst_cost(written) for model in others)])
+        return Purse(limits, fmean(costs), worst, len(costs), crew.model.batch)
