@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from evolve.crew import Crew
 from evolve.errors import InputError
@@ -10,6 +11,7 @@ from evolve.genome import Genome
 from evolve.jobs.base import BaseJob
 from evolve.jobs.problem import Engine, Ground, ProblemJob
 from evolve.jobs.prompt import PromptJob
+from evolve.meta.store import tactics
 from evolve.order import Order
 from evolve.workspace.module import PARAMETERS, Module
 from evolve.workspace.population import Limits
@@ -70,7 +72,8 @@ class _ForEngine(Maker):
     def __init__(self, order: Order, engine: Engine) -> None:
         self.limits = Limits(calls=order.within(Limits(calls=engine.experiments)).calls)
         self.model, self.terms = engine.name or order.population, engine.terms
-        self._workspace, self._engine = order.workspace, engine
+        in_force = engine.tactics or tactics(order.workspace, order.module, order.population)
+        self._workspace, self._engine = order.workspace, replace(engine, tactics=in_force)
 
     def job(self, module: Module, champion: Genome | None, *, store: bool = True) -> BaseJob:
         return ProblemJob(self._workspace, module, self._engine, self.limits, champion=champion, store=store)
