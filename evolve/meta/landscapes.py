@@ -21,7 +21,7 @@ Loss = Callable[[Point], float]
 """0 at the origin, and positive elsewhere."""
 
 _CASES = [Case(str(number), {}) for number in range(40)]
-_EXPERIMENTS = 100
+_EXPERIMENTS = 60
 _KINDS = (
     Parameter(low=0.0, high=1.0),
     Parameter(low=1e-4, high=1.0, log=True),

@@ -25,9 +25,9 @@ _STRATEGIES = 4
 _FEWEST_ROWS = 20
 _MOST_ROWS = 60
 """To race on, and as many again to judge by."""
-_MOST_EXPERIMENTS = 100
+_MOST_EXPERIMENTS = 60
 QUICK = 0.01
-"""Seconds for an experiment. A night's step makes about 20,000."""
+"""Seconds for an experiment. A night's step makes about 12,000."""
 
 
 class Unsuitable(InputError):
