@@ -1,5 +1,6 @@
 """One generation's proposals: chosen, written and checked, before any is raced."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from evolve.genome import Genome
 from evolve.models.protocol import Model, Reply
 from evolve.replay import Evaluator
+from evolve.search.bandit import Bandit
 from evolve.search.candidate import Candidate
 from evolve.search.operators.base import Bench, Commission, Operator, Parents
 from evolve.search.selection import pick
@@ -33,7 +35,12 @@ class Breeder:
     fitness: Fitness
     critical: Sequence[Case]
     writer: Model | None
+    too_long: float = math.inf
+    """Where the aim is a cheaper prompt, the tokens that a child must stay below."""
     _seen: set[str] = field(default_factory=set)
+    _bandit: Bandit = field(default_factory=Bandit)
+    _drafts: dict[Candidate, _Draft] = field(default_factory=dict)
+    _wasted: list[str] = field(default_factory=list)
 
     def is_new(self, genome: Genome) -> bool:
         """Remembers the genome. What the tuner sets makes no difference, since it will set it again."""
@@ -68,11 +75,25 @@ class Breeder:
                 child = self._child(current, reply, rng)
                 if isinstance(child, str):
                     rejected[child] += 1
+                    self._wasted += [current.operator.name] if reply else []
                 else:
+                    self._drafts[child] = current
                     children.append(child)
             if len(children) == count:
                 break
         return children, rejected
+
+    def learn(self, survivors: Sequence[Candidate]) -> None:
+        """Hear what became of the last children. Taking the lead counts twice."""
+        outcomes = [(name, 0.0) for name in self._wasted]
+        for child, draft in self._drafts.items():
+            outcomes.append((draft.operator.name, float((child in survivors) + (child is survivors[0]))))
+            if draft.operator.writes and child not in survivors:
+                old = draft.parents.genome.sections
+                self.bench.dead_ends.extend(part.body for part in child.genome.sections if part not in old)
+        if self.bench.tactics.bandit:
+            self._bandit.learn(outcomes)
+        self._drafts, self._wasted = {}, []
 
     def _misses(self, genome: Genome, rng: random.Random) -> list[Record]:
         """Fresh feedback cases each time, and never one that the genome shows as a demo."""
@@ -80,16 +101,27 @@ class Breeder:
         drawn = rng.sample(self.bench.feedback, min(len(self.bench.feedback), FEEDBACK_CASES + len(shown)))
         cases = [case for case in drawn if case.id not in shown and not case.critical][:FEEDBACK_CASES]
         (records,) = self.evaluator.evaluate([genome], [*self.critical, *cases])
-        return [r for r in records if r.status in ("ok", "unreadable") and self.fitness.missed(r)]
+        misses = [r for r in records if r.status in ("ok", "unreadable") and self.fitness.missed(r)]
+        labels = self.bench.space.form.answer.choices if self.bench.space.form else ()
+        pairs = ((str(r.case.outcome), str(r.reading.answer)) for r in misses if r.reading)
+        self.bench.confusions.update(pair for pair in pairs if pair[0] != pair[1] and pair[0] in labels)
+        return misses
+
+    def _weights(self, genome: Genome, mates: bool) -> list[float]:
+        own = [op.weight(genome, self.bench) for op in self.operators]
+        alone = sum(weight for op, weight in zip(self.operators, own, strict=True) if not op.mates)
+        share = self.bench.tactics.crossover if mates else 0.0
+        return [
+            weight * self._bandit.favour(op.name) * ((alone or 1) * share / (1 - share) if op.mates else 1)
+            for op, weight in zip(self.operators, own, strict=True)
+        ]
 
     def _draft(
         self, survivors: Sequence[Candidate], misses: list[Record], rng: random.Random
     ) -> _Draft | None:
         parent = pick(survivors, rng)
         others = [candidate for candidate in survivors if candidate is not parent]
-        weights = [
-            op.weight(parent.genome, self.bench) if others or not op.mates else 0 for op in self.operators
-        ]
+        weights = self._weights(parent.genome, bool(others))
         if not any(weights):
             return None
         (operator,) = rng.choices(self.operators, weights)
@@ -115,7 +147,8 @@ class Breeder:
         if made == parent:
             return "a repeat"
         names = [draft.operator.name]
-        for operator in self.operators:
+        # New words must win on their own, or a stray rewrite would ride in on the gain from demos.
+        for operator in () if draft.operator.writes or self.too_long < math.inf else self.operators:
             if (
                 operator.founds(made, self.bench)
                 and rng.random() < _RIDE_ALONG
@@ -124,6 +157,8 @@ class Breeder:
                 grown = operator.propose(Parents(made, made), self.bench, rng)
                 if isinstance(grown, Genome) and not self.bench.space.objection(grown, made):
                     made, names = grown, [*names, operator.name]
+        if made.tokens >= self.too_long or (self.too_long < math.inf and made.context and not parent.context):
+            return "no cheaper"
         if not self.is_new(made):
             return "a repeat"
         lineage = dict.fromkeys((parent.id, draft.parents.mate.id))

@@ -1,5 +1,6 @@
 """A genome's passage through the search."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,20 @@ class Candidate:
     faults: Sequence[str] = ()
     """The critical cases that it gets wrong, and the limit that it breaks."""
 
+    enough: float = math.inf
+    """Where the aim is a cheaper prompt, the score above which only its length counts."""
+
+    _retired_after: int = 0
+
+    @property
+    def cases(self) -> int:
+        """How many race cases it met."""
+        return len(self.records) or self._retired_after
+
+    def retire(self) -> None:
+        """Let go of the records, or a long search's memory would grow with every child."""
+        self._retired_after, self.records = self.cases, ()
+
     @property
     def eligible(self) -> bool:
         """With a fault it may breed, but not challenge."""
@@ -29,7 +44,7 @@ class Candidate:
     @property
     def rank(self) -> tuple[bool, float, int]:
         """Higher is better: eligible, then the score, then brevity."""
-        return self.eligible, self.score, -self.genome.tokens
+        return self.eligible, min(self.score, self.enough), -self.genome.tokens
 
 
 @dataclass(frozen=True)

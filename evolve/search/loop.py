@@ -1,5 +1,6 @@
 """The search from start to finish. It knows `evaluate` and the fitness, and never sees the holdout."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,10 +12,11 @@ from evolve.models.protocol import Model
 from evolve.replay import Evaluator
 from evolve.search.breeding import Breeder
 from evolve.search.candidate import Candidate, Generation
+from evolve.search.grafting import Grafter
 from evolve.search.operators import OPERATORS
 from evolve.search.operators.base import Bench, Operator
 from evolve.search.racing import Track
-from evolve.search.selection import survive
+from evolve.search.selection import front, survive
 from evolve.search.shape import Shape
 from evolve.search.space import Space
 from evolve.search.tuning import Tuner
@@ -33,12 +35,22 @@ class Found:
     survivors: Sequence[Candidate] = ()
     """Best first."""
     tried: Sequence[Candidate] = ()
-    """Every candidate that was raced, in order."""
+    """Every candidate that was raced, in order. Only the survivors and the champion keep their records."""
+    importance: Callable[[], dict[str, float]] = dict
+    """Each parameter's share in what moved the score. It takes a moment, so it is worked out on demand."""
+
+    @property
+    def front(self) -> list[Candidate]:
+        return front(self.tried)
 
     @property
     def ahead(self) -> bool:
-        """Whether the best beats the champion on selection, which alone earns it a try at the gate."""
-        return bool(self.best and self.champion and self.best.score > self.champion.score)
+        """Whether the best meets the aim on selection, which alone earns it a try at the gate."""
+        best, champion = self.best, self.champion
+        if not best or not champion:
+            return False
+        matches = best.score >= best.enough and best.genome.tokens < champion.genome.tokens
+        return matches if champion.enough < math.inf else best.score > champion.score
 
     @property
     def challenger(self) -> Candidate | None:
@@ -58,6 +70,8 @@ class Search:
     calls_left: Callable[[], int]
     writer: Model | None = None
     operators: Sequence[Operator] = OPERATORS
+    cheaper: float | None = None
+    """Aim for fewer prompt tokens, at a score no further than this below the champion's."""
     on_generation: Callable[[Generation], None] = lambda generation: None
     _survivors: list[Candidate] = field(default_factory=list, init=False)
     _tried: list[Candidate] = field(default_factory=list, init=False)
@@ -65,15 +79,16 @@ class Search:
     def run(self, champion: Genome, entrants: Sequence[Candidate], rng: random.Random) -> Found:
         """Start from the champion. `entrants`, such as an edited seed, join the first generation."""
         baseline = Candidate(champion, "champion")
+        tuner = Tuner(self.space, self.evaluator, self.fitness, self.feedback)
         try:
-            reason = self._evolve(self._measure(baseline, rng), baseline, list(entrants), rng)
+            reason = self._evolve(self._measure(baseline, tuner, rng), baseline, list(entrants), rng)
         except LimitReached as limit:
             reason = str(limit)
         measured = baseline if baseline.state == "finished" else None
         best = self._survivors[0] if self._survivors else None
-        return Found(reason, measured, best, self._survivors, self._tried)
+        return Found(reason, measured, best, self._survivors, self._tried, tuner.advisor.importance)
 
-    def _measure(self, baseline: Candidate, rng: random.Random) -> Track:
+    def _measure(self, baseline: Candidate, tuner: Tuner, rng: random.Random) -> Track:
         """Try the champion on the race's cases, and lay out the track on those that can be asked."""
         cases = self.fitness.order(self.selection, self.shape.cases, rng)
         (records,) = self.evaluator.evaluate([baseline.genome], cases)
@@ -85,12 +100,15 @@ class Search:
         track = Track(
             self.evaluator,
             self.fitness,
-            Tuner(self.space, self.evaluator, self.fitness, self.feedback),
+            tuner,
             self.shape,
             [record.case for record in baseline.records],
             [case for case in self.feedback if case.critical],
             self.calls_left,
         )
+        if self.cheaper is not None:
+            track.standard, track.slack = baseline.records, self.cheaper
+            baseline.enough = baseline.score - self.cheaper
         track.finish([baseline])
         return track
 
@@ -98,7 +116,10 @@ class Search:
         self, track: Track, baseline: Candidate, entrants: list[Candidate], rng: random.Random
     ) -> str:
         writer = self.writer.capabilities if self.writer else None
-        bench = Bench(self.space, self.feedback, writer, any(record.logprobs for record in baseline.records))
+        by_likelihood = any(record.logprobs for record in baseline.records)
+        bench = Bench(
+            self.space, self.feedback, track.tuner.advisor, self.shape.tactics, writer, by_likelihood
+        )
         breeder = Breeder(self.operators, bench, self.evaluator, self.fitness, track.critical, self.writer)
         # The champion as today's settings allow it, and tuned. As a rule that costs no call.
         founder = Candidate(self.space.adopt(baseline.genome, self.feedback), "tune", (baseline.genome.id,))
@@ -112,21 +133,30 @@ class Search:
         self.on_generation(Generation(0, [baseline, founder], self._survivors))
 
         entrants = [entrant for entrant in entrants if breeder.is_new(entrant.genome)]
+        grafter = Grafter(self.fitness, founder.genome) if self.space.separable else None
         barren = 0
         for number in count(1):
-            left = self.calls_left()
-            if not (size := self.shape.children_within(left)):
+            if not (size := self.shape.children_within(self.calls_left())):
                 break
-            children, rejected = breeder.breed(self._survivors, max(size - len(entrants), 0), rng)
-            children, entrants = [*entrants, *children], []
-            before_race = self.calls_left()
-            track.race(children, self._survivors[0], rng)
-            best = self._survivors[0]
-            self._survivors = survive([*self._survivors, *_finished(children)], self.shape.tactics.survivors)
+            before, best = self._survivors, self._survivors[0]
+            if self.cheaper is not None:
+                breeder.too_long = (best if best.score >= best.enough else baseline).genome.tokens
+            children, rejected = breeder.breed(before, max(size - len(entrants), 0), rng)
+            children, entrants = [*entrants[:size], *children], entrants[size:]
+            calls = self.calls_left()
+            track.race(children, best, rng)
+            if grafter:
+                graft = grafter.graft([best, *_finished(children)], best.genome)
+                if breeder.is_new(graft.genome):
+                    track.race([graft], best, rng)
+                    children.append(graft)
+            self._survivors = survive([*before, *_finished(children)], self.shape.tactics.survivors)
+            breeder.learn(self._survivors)
             self._tried += children
             self.on_generation(Generation(number, children, self._survivors, rejected))
-            fruitful = self.calls_left() != before_race or self._survivors[0].score > best.score
-            barren = 0 if fruitful else barren + 1
+            for candidate in {*before, *children} - {baseline, *self._survivors}:
+                candidate.retire()
+            barren = 0 if self.calls_left() != calls or self._survivors[0].rank > best.rank else barren + 1
             if barren == _BARREN_GENERATIONS:
                 return "it could propose nothing new"
         return "the budget has no room for another generation"

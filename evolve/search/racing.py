@@ -13,8 +13,6 @@ from evolve.search.shape import Shape
 from evolve.search.tuning import Tuner, score
 from fitness.base import Case, Fitness, Record, SerialFitness
 
-_CLEARLY = 1.3
-"""Standard errors behind the leader. An equal candidate is lost at about one cut in ten."""
 _STRAY = 0.05
 
 
@@ -27,6 +25,10 @@ class Track:
     cases: Sequence[Case]
     critical: Sequence[Case]
     calls_left: Callable[[], int]
+    standard: Sequence[Record] = ()
+    """Where the aim is a cheaper prompt, the champion's records: to match them is enough."""
+    slack: float = 0.0
+    """How far below the standard still counts as a match."""
 
     def race(self, candidates: Sequence[Candidate], leader: Candidate, rng: random.Random) -> None:
         """Leaves each candidate stopped, failed or finished, with its genome tuned."""
@@ -35,8 +37,13 @@ class Track:
             self._advance(running, size, rng)
             running = [candidate for candidate in running if candidate.state == "racing"]
             if running and size < len(self.cases):
-                running = self._cut(running, leader.records[:size])
+                running = self._cut(running, (self.standard or leader.records)[:size])
         self.finish(running)
+        for candidate in candidates:
+            if candidate.state != "failed":
+                # For one that was stopped, what it would have scored had it stayed as far from the leader.
+                rest = leader.score - score(self.fitness, leader.records[: len(candidate.records)])
+                self.tuner.advisor.tell(candidate.genome.params, candidate.score + rest)
 
     def finish(self, candidates: Sequence[Candidate]) -> None:
         table = self.evaluator.evaluate([candidate.genome for candidate in candidates], self.critical)
@@ -57,24 +64,34 @@ class Track:
             if failed > max(_STRAY * size, 1) or failed == len(records):
                 candidate.state = "failed"
                 continue
-            candidate.genome, candidate.records = self.tuner.tune(candidate.genome, records, rng)
+            candidate.genome, candidate.records = self.tuner.tune(
+                candidate.genome, records, rng, last=size == len(self.cases)
+            )
             candidate.score = score(self.fitness, candidate.records)
+            if self.standard:
+                candidate.enough = score(self.fitness, self.standard[:size]) - self.slack
 
     def _cut(self, running: list[Candidate], leader: Sequence[Record]) -> list[Candidate]:
         running = sorted(running, key=lambda candidate: candidate.rank, reverse=True)
         to_beat = score(self.fitness, leader)
-        if running[0].score > to_beat:
+        if running[0].score > to_beat and not self.standard:
             leader, to_beat = running[0].records, running[0].score
-        hopeful = [c for c in running if c.score >= to_beat or not _clearly_behind(c.records, leader)]
+        tactics = self.shape.tactics
+        hopeful = [
+            c
+            for c in running
+            if c.score >= to_beat - self.slack or _behind(c.records, leader) <= tactics.clearly
+        ]
         finishing = (len(self.cases) - len(leader) + len(self.critical)) * self.shape.calls_per_case
         affordable = max(self.calls_left() // finishing, 1) if finishing else len(running)
-        kept = hopeful[: min(math.ceil(len(running) / 2), affordable)]
+        kept = hopeful[: min(math.ceil(len(running) * tactics.keep), affordable)]
         for candidate in running:
             candidate.state = "racing" if candidate in kept else "stopped"
         return kept
 
 
-def _clearly_behind(records: Sequence[Record], leader: Sequence[Record]) -> bool:
+def _behind(records: Sequence[Record], leader: Sequence[Record]) -> float:
+    """In standard errors."""
     pairs = zip(records, leader, strict=True)
     gaps = np.array([b.score - a.score for a, b in pairs if "failed" not in (a.status, b.status)])
-    return bool(gaps.sum() > _CLEARLY * math.sqrt((gaps**2).sum()))
+    return float(gaps.sum() / (math.sqrt((gaps**2).sum()) or 1))

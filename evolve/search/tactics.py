@@ -21,3 +21,5 @@ class Tactics(BaseModel):
     """Standard errors behind the leader at which a child stops. At 1.3, an equal one is lost one cut in ten."""
     keep: float = Field(default=0.5, gt=0, le=1)
     """The most that go on at a cut, as a share of those running."""
+    bandit: bool = True
+    """Whether operators whose children survive are chosen more often."""

@@ -10,9 +10,11 @@ import numpy as np
 from evolve.genome import Genome
 from evolve.replay import Evaluator
 from evolve.search.space import Space
+from evolve.search.tpe import Advisor
 from fitness.base import Case, Fitness, Record, SerialFitness
 
 _SETTINGS_TRIED = 24
+_SETTINGS_ADVISED = 6
 _BALANCING_STEPS = 30
 Tried = tuple[Genome, Sequence[Record]]
 
@@ -28,21 +30,39 @@ class Tuner:
         self, space: Space, evaluator: Evaluator, fitness: Fitness, feedback: Sequence[Case]
     ) -> None:
         self._space, self._evaluator, self._fitness = space, evaluator, fitness
+        self.advisor = Advisor({} if space.separable else space.parameters)
+        self._free = sorted(space.free & space.parameters.keys())
         self._choices = space.form.answer.choices if space.form else ()
         counts = Counter(case.outcome for case in feedback if isinstance(case.outcome, str))
         self._prior = np.array([counts[choice] + 1.0 for choice in self._choices])
         self._prior /= self._prior.sum() or 1
 
-    def tune(self, genome: Genome, records: Sequence[Record], rng: random.Random) -> Tried:
-        """The best variant on these cases, with its records. A tie keeps the genome as it is."""
+    def tune(
+        self, genome: Genome, records: Sequence[Record], rng: random.Random, *, last: bool = False
+    ) -> Tried:
+        """The best variant on these cases, with its records. A tie keeps the genome as it is.
+
+        `last` says that they are all of the race's cases, where scores can be compared and TPE joins in.
+        """
         cases = [record.case for record in records]
 
         def best(current: Tried, variants: list[Genome]) -> Tried:
+            if not variants:
+                return current
             tried = [current, *zip(variants, self._evaluator.evaluate(variants, cases), strict=True)]
-            return max(tried, key=lambda pair: score(self._fitness, pair[1])) if variants else current
+            scores = [score(self._fitness, own) for _, own in tried]
+            for variant, own in zip(variants, scores[1:], strict=True):
+                if last and variant.params != current[0].params:
+                    self.advisor.tell(variant.params, own)
+            return tried[scores.index(max(scores))]
 
-        balanced = best((genome, records), self._balanced(genome, records))
-        return best(balanced, self._settings(balanced[0], rng))
+        tuned = best((genome, records), self._balanced(genome, records))
+        tuned = best(tuned, self._settings(tuned[0], rng))
+        for _ in range(_SETTINGS_ADVISED if last and self._free else 0):
+            tuned = best(
+                tuned, [replace(tuned[0], params=self.advisor.ask(tuned[0].params, self._free, rng))]
+            )
+        return tuned
 
     def _balanced(self, genome: Genome, records: Sequence[Record]) -> list[Genome]:
         """Shift each label until the model expects it as often as the feedback split holds it.
@@ -63,8 +83,7 @@ class Tuner:
         return [replace(genome, bias=dict(zip(self._choices, rounded, strict=True)))]
 
     def _settings(self, genome: Genome, rng: random.Random) -> list[Genome]:
-        names = sorted(self._space.free & self._space.parameters.keys())
-        variants = []
+        names, variants = self._free, []
         for _ in range(_SETTINGS_TRIED if names else 0):
             moved = rng.sample(names, rng.randint(1, min(len(names), 2)))
             values = {name: self._space.parameters[name].from_unit(rng.random()) for name in moved}

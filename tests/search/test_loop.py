@@ -65,7 +65,7 @@ def test_it_finds_demos_and_better_words_and_stops_losers_early(search):
     assert found.challenger.score > 0.9
     assert "carefully" in found.challenger.genome.prompt
     raced = [candidate for generation in generations[1:] for candidate in generation.candidates]
-    assert sum(len(candidate.records) for candidate in raced) < 0.6 * len(raced) * len(SELECTION)
+    assert sum(candidate.cases for candidate in raced) < 0.6 * len(raced) * len(SELECTION)
     assert any(len(candidate.parents) == 2 for candidate in raced)
 
 

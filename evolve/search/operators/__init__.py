@@ -6,7 +6,7 @@ from evolve.search.operators.crossover import Crossover
 from evolve.search.operators.demos import AddDemos, DropDemos, RedrawDemos, SwapDemos
 from evolve.search.operators.describe import DescribeAnswer
 from evolve.search.operators.lead import ChangeLead
-from evolve.search.operators.parameters import MutateParameters
+from evolve.search.operators.parameters import AskOptuna, MutateParameters
 from evolve.search.operators.rewrite import Reflect, Reword, Shorten
 
 OPERATORS: tuple[Operator, ...] = (
@@ -21,5 +21,6 @@ OPERATORS: tuple[Operator, ...] = (
     DropDemos(),
     RedrawDemos(),
     MutateParameters(),
+    AskOptuna(),
     ChangeContext(),
 )

@@ -2,8 +2,9 @@
 
 import random
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import FunctionType
 from typing import Any
@@ -12,6 +13,8 @@ from evolve.genome import Genome
 from evolve.models.protocol import Capabilities, Request
 from evolve.search.operators.typical import Typicality
 from evolve.search.space import Space
+from evolve.search.tactics import Tactics
+from evolve.search.tpe import Advisor
 from fitness.base import Case, Record
 
 
@@ -21,9 +24,20 @@ class Bench:
 
     space: Space
     feedback: Sequence[Case]
+    advisor: Advisor
+    tactics: Tactics
     writer: Capabilities | None = None
     by_likelihood: bool = False
     """Whether the model scores labels, and writes no answer."""
+    confusions: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """How often, on feedback cases so far, the first label was right and the second was given."""
+    dead_ends: list[str] = field(default_factory=list)
+    """Rewritten sections that lost their race, the latest last."""
+
+    @cached_property
+    def paid_parameters(self) -> list[str]:
+        """The others are left to the tuner, which tries them at no cost."""
+        return sorted(self.space.parameters.keys() - self.space.free)
 
     @cached_property
     def by_stratum(self) -> dict[str, list[Case]]:
@@ -65,6 +79,7 @@ class Operator(ABC):
     name: str
     reads_misses = False
     mates = False
+    writes = False
 
     @abstractmethod
     def weight(self, genome: Genome, bench: Bench) -> float:

@@ -14,7 +14,7 @@ class Crossover(Operator):
     mates = True
 
     def weight(self, genome: Genome, bench: Bench) -> float:
-        return 1.5
+        return 1.0  # `Tactics.crossover` sets its share
 
     def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
         child, mate = parents.genome, parents.mate

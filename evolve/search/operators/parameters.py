@@ -1,4 +1,4 @@
-"""Mutating typed parameters."""
+"""Changing typed parameters: near a parent's by mutation, or where Optuna's TPE expects better."""
 
 import random
 from dataclasses import replace
@@ -7,30 +7,47 @@ from deap import tools
 
 from evolve.genome import Genome
 from evolve.search.operators.base import Bench, Operator, Parents, seeded
+from fitness.parameters import Params
+from fitness.problem import parts
 
-_CROWDING = 4.0
-"""Polynomial mutation's eta. Low, because a night has few generations in which to travel."""
+_SCALES = (1.0, 1.0, 0.3, 0.1)
+"""On the step: long ones to travel, and short ones to arrive."""
 
 
 class MutateParameters(Operator):
     name = "parameters"
 
     def weight(self, genome: Genome, bench: Bench) -> float:
-        return 1.0 if self._names(bench) else 0.0
+        return 1.0 if bench.paid_parameters else 0.0
 
     def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
-        names, params = self._names(bench), dict(parents.genome.params)
+        names, params, tactics = bench.paid_parameters, dict(parents.genome.params), bench.tactics
         mutate = seeded(tools.mutPolynomialBounded, rng)
-        for name in rng.sample(names, rng.randint(1, (len(names) + 1) // 2)):
-            spec = bench.space.parameters[name]
-            if spec.choices:
-                params[name] = rng.choice([c for c in spec.choices if c != params[name]] or spec.choices)
-            else:
-                ([position],) = mutate([spec.to_unit(params[name])], _CROWDING, 0.0, 1.0, 1.0)
-                params[name] = spec.from_unit(position)
-        child = replace(parents.genome, params=params)
-        return replace(child, demos=child.demos[: bench.space.demo_limit(child)])
+        for part in parts(names).values() if bench.space.separable else [names]:
+            crowding = max(1 / (tactics.step * rng.choice(_SCALES)) - 2, 0.0)
+            for name in [name for name in part if rng.random() < tactics.mutation] or [rng.choice(part)]:
+                spec = bench.space.parameters[name]
+                if spec.choices:
+                    params[name] = rng.choice([c for c in spec.choices if c != params[name]] or spec.choices)
+                else:
+                    ([position],) = mutate([spec.to_unit(params[name])], crowding, 0.0, 1.0, 1.0)
+                    params[name] = spec.from_unit(position)
+        return _with(parents.genome, params, bench)
 
-    def _names(self, bench: Bench) -> list[str]:
-        """Free parameters are left to the tuner, which tries them at no cost."""
-        return sorted(bench.space.parameters.keys() - bench.space.free)
+
+class AskOptuna(Operator):
+    name = "tpe"
+
+    def weight(self, genome: Genome, bench: Bench) -> float:
+        # One score for a whole set says nothing about which of its many parts did well.
+        return 1.0 if bench.paid_parameters and not bench.space.separable else 0.0
+
+    def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
+        return _with(
+            parents.genome, bench.advisor.ask(parents.genome.params, bench.paid_parameters, rng), bench
+        )
+
+
+def _with(genome: Genome, params: Params, bench: Bench) -> Genome:
+    child = replace(genome, params=params)
+    return replace(child, demos=child.demos[: bench.space.demo_limit(child)])

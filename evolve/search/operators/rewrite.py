@@ -15,6 +15,8 @@ from evolve.search.operators.base import Bench, Commission, Operator, Parents
 from fitness.base import Record
 
 _MISSES_SHOWN = 6
+_CONFUSIONS_SHOWN = 3
+_DEAD_ENDS_SHOWN = 2
 _CHARACTERS_SHOWN = 600
 _WORTH_SHORTENING = 40
 _ROLE = "You write instructions for an AI assistant. You never carry them out."
@@ -34,6 +36,7 @@ _CHATTER = re.compile(r"(?:sure|certainly|okay|sorry|i am|i'm|i can|i apolog|as 
 
 class Reflect(Operator):
     name = "reflect"
+    writes = True
     reads_misses = True
 
     def weight(self, genome: Genome, bench: Bench) -> float:
@@ -43,17 +46,25 @@ class Reflect(Operator):
         if not parents.misses:
             return None
         misses = rng.sample(parents.misses, min(len(parents.misses), _MISSES_SHOWN))
-        task = (
-            "With it, the assistant made these mistakes:\n\n"
-            + "\n\n".join(map(_mistake, misses))
-            + "\n\nWrite a better instruction, which avoids such mistakes on new inputs. "
+        parts = ["With it, the assistant made these mistakes:", *map(_mistake, misses)]
+        if common := [
+            (pair, count) for pair, count in bench.confusions.most_common(_CONFUSIONS_SHOWN) if count > 1
+        ]:
+            pairs = (f"{given} where {right} is right ({count} times)" for (right, given), count in common)
+            parts.append(f"Most often it answers {'; '.join(pairs)}.")
+        for text in bench.dead_ends[-_DEAD_ENDS_SHOWN:]:
+            parts.append(f"This wording was tried, and did no better: {text[:_CHARACTERS_SHOWN]}")
+        parts.append(
+            "Write a better instruction, which avoids such mistakes on new inputs. "
             "State general rules, and do not quote the inputs."
         )
+        task = "\n\n".join(parts)
         return _commission(parents.genome, bench.space.editable(parents.genome), task, bench, rng, misses)
 
 
 class Reword(Operator):
     name = "reword"
+    writes = True
 
     def weight(self, genome: Genome, bench: Bench) -> float:
         return 1.0 if bench.writer and bench.space.editable(genome) else 0.0
@@ -65,6 +76,7 @@ class Reword(Operator):
 
 class Shorten(Operator):
     name = "shorten"
+    writes = True
 
     def weight(self, genome: Genome, bench: Bench) -> float:
         return 0.5 if bench.writer and self._long(genome, bench) else 0.0
