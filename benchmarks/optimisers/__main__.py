@@ -63,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     flag("--train", type=int, default=usual.train, help="the most rows that a method gets (%(default)s)")
     flag("--tuning", action="store_true", help="leave out the published test rows, and test on others")
     flag("--prompt", default="", help="the seed prompt; by default a plain one that lists the labels")
-    flag("--lead", default="", help="opens each answer, for every peer and the floor")
+    flag("--lead", default=usual.lead, help="opens each label that is scored, for all (%(default)r)")
     flag("--writer-tokens", type=int, default=usual.writer_tokens, help="for a peer's writer (%(default)s)")
     return parser
 

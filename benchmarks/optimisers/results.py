@@ -22,8 +22,8 @@ class Setup(BaseModel):
     train: int = Field(default=2000, ge=40)
     tuning: bool = False
     prompt: str = ""
-    lead: str = ""
-    writer_tokens: int = Field(default=256, ge=1)
+    lead: str = "Answer: "
+    writer_tokens: int = Field(default=128, ge=1)
 
 
 class Change(BaseModel):

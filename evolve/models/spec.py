@@ -1,5 +1,7 @@
 """What a population file says about one model."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field
 
 
@@ -35,6 +37,8 @@ class ModelSpec(BaseModel):
     reasoning_tokens: int | None = Field(default=None, ge=0)
     """Room for hidden reasoning, on top of a reply's own."""
     device: str | None = None
+    precision: Literal["float32", "int16"] = "float32"
+    """Of a local model's linear layers on a CPU."""
     batch: bool = False
 
     @property

@@ -28,19 +28,20 @@ _FREE_ROWS = 8
 
 # One for all models: two at once would only fight over the cores.
 _lock = threading.RLock()
-_engines: dict[tuple[Checkpoint, torch.device], "Engine"] = {}
+_engines: dict[tuple[Checkpoint, torch.device, str], "Engine"] = {}
 
 
-def engine_for(checkpoint: Checkpoint, device: str | None) -> "Engine":
+def engine_for(checkpoint: Checkpoint, device: str | None, precision: str = "float32") -> "Engine":
     with _lock:
-        key = checkpoint, pick_device(device)
+        place = pick_device(device)
+        key = checkpoint, place, precision if place.type == "cpu" else "float32"
         if key not in _engines:
-            _engines[key] = Engine(*load(*key))
+            _engines[key] = Engine(*load(checkpoint, place), key[2])
         return _engines[key]
 
 
 class Engine:
-    def __init__(self, tokenizer: Any, model: Any) -> None:
+    def __init__(self, tokenizer: Any, model: Any, precision: str = "float32") -> None:
         self.chat = Chat(tokenizer)
         self.network = Network(model)
         self.prefixes = Prefixes(self.network)
@@ -48,6 +49,10 @@ class Engine:
             if model.device.type == "cpu":
                 speed_up(model)
             self.packing_limit = packing_limit(self.network)
+            if precision == "int16":
+                from evolve.models.local.int16 import quantise
+
+                quantise(model)
         ends = model.generation_config.eos_token_id
         self._ends = self.chat.end_of_turn() | set(ends if isinstance(ends, list) else [ends])
 

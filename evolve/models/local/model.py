@@ -26,7 +26,8 @@ class LocalModel(Model):
 
     @cached_property
     def identity(self) -> str:  # type: ignore[override]
-        return f"local:{self._checkpoint.name}@{self._checkpoint.revision}"
+        rounded = "/int16" if self._spec.precision == "int16" else ""
+        return f"local:{self._checkpoint.name}@{self._checkpoint.revision}{rounded}"
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
@@ -47,7 +48,8 @@ class LocalModel(Model):
         checkpoint = self._checkpoint
         from evolve.models.local.engine import engine_for
 
-        return engine_for(checkpoint, self._spec.device).complete(requests, meter or Meter())
+        engine = engine_for(checkpoint, self._spec.device, self._spec.precision)
+        return engine.complete(requests, meter or Meter())
 
     def cost(self, usage: Usage, *, batch: bool = False) -> float:
         price = self._spec.price
