@@ -5,9 +5,14 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from evolve.gate.verdict import Comparison, Verdict
+from evolve.scale import Scale
 from evolve.storage import Stored
 
 Unit = Literal["calls", "experiments"]
+
+
+def counted(number: int, unit: Unit) -> str:
+    return f"{number:,} {unit[:-1] if number == 1 else unit}"
 
 
 class Step(BaseModel):
@@ -43,10 +48,13 @@ class Result(Stored):
     """From the champion to the challenger."""
     steps: list[Step] = []
     starter: str | None = None
+    model: str = ""
+    """Or else the function or the engine."""
+    scale: Scale = Scale()
 
     @property
     def spent(self) -> str:
-        return f"{self.calls:,} {self.unit}"
+        return counted(self.calls, self.unit)
 
     @property
     def holdout(self) -> Comparison | None:
@@ -55,4 +63,8 @@ class Result(Stored):
     def summary(self) -> dict[str, Any]:
         """As JSON values, with the verdict's parts at the top."""
         verdict = self.verdict.model_dump(exclude={"passed", "sentence"})
-        return self.model_dump(exclude={"format", "steps"}) | verdict | {"verdict": self.verdict.sentence}
+        return (
+            self.model_dump(exclude={"format", "scale", "steps"})
+            | verdict
+            | {"verdict": self.verdict.sentence}
+        )

@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from evolve import storage
 from evolve.errors import InputError
-from evolve.gate.leaderboard import Standing, leaderboard
+from evolve.gate.leaderboard import Leaderboard, Standing, leaderboard
 from evolve.models.catalog import key_variables
 from evolve.order import Order, Watcher
 from evolve.run import Ending, run
@@ -89,9 +90,14 @@ def side_by_side(group: Sequence[Order], watch: Callable[[Order], Watcher]) -> I
 
 
 def standings(endings: Sequence[Ending]) -> list[Standing]:
+    """Each of the runs keeps a copy, for its report."""
     records = {ending.result.population: ending.standing for ending in endings}
     unpriced = [ending.result.population for ending in endings if not ending.priced]
-    return leaderboard(endings[0].fitness, records, unpriced)
+    board = Leaderboard(standings=leaderboard(endings[0].fitness, records, unpriced))
+    for ending in endings:
+        if ending.folder and board.standings[1:]:
+            storage.write(ending.folder / "leaderboard.json", board)
+    return board.standings
 
 
 def deadline(until: str, now: datetime | None = None) -> float:

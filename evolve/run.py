@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from filelock import Timeout
@@ -19,6 +20,7 @@ from evolve.opening import Opening, Shelf, command
 from evolve.order import Order, Watcher
 from evolve.publish import Publisher
 from evolve.result import Result, Step
+from evolve.scale import Scale
 from evolve.search.candidate import Generation
 from evolve.trace import trace
 from evolve.tracking.registry import Registry
@@ -35,6 +37,8 @@ class Ending:
     standing: Sequence[Record] = ()
     """The champion's holdout records, where the order asked for a leaderboard."""
     priced: bool = True
+    folder: Path | None = None
+    """None where the gate was closed."""
 
 
 def run(order: Order, watcher: Watcher, prepare: Prepare | None = None) -> Ending:
@@ -89,10 +93,12 @@ def run(order: Order, watcher: Watcher, prepare: Prepare | None = None) -> Endin
             diff=diff(outline(contest.champion), outline(challenger)) if challenger else [],
             steps=contest.steps,
             starter=job.module.settings.starter,
+            model=source.model,
+            scale=Scale.of(job.fitness, (step.best_score for step in contest.steps), job.lower_is_better),
         )
         tracker.finish(result, gate.files)
         shelf.finish(result, trace(found, contest.generations), gate.files)
-        return Ending(result, gate.fitness, standing, job.priced)
+        return Ending(result, gate.fitness, standing, job.priced, shelf.folder / opening.run_id)
 
 
 def _open(

@@ -5,16 +5,19 @@ import sys
 
 import typer
 
-from evolve.cli import add, data, decide, evaluate, init, memory, meta, registry, run, serve, ui
+from evolve.cli import add, data, decide, evaluate, init, memory, meta, night, registry, report, run, serve, ui, vote
 from evolve.cli.output import group, reporting
 
 app = group("Evolves prompts overnight, and ships only those that prove better.")
 app.command()(init.init)
 app.command()(add.add)
 app.command()(run.run)
+app.command()(night.night)
+app.command()(vote.vote)
 app.command()(meta.meta)
 app.command("eval")(evaluate.evaluate)
 app.command()(decide.decide)
+app.command()(report.report)
 app.command()(ui.ui)
 app.command()(serve.serve)
 app.add_typer(registry.app, name="registry")

@@ -11,17 +11,10 @@ from typing import Annotated, Any
 import typer
 
 from evolve.errors import InputError, RunError
+from evolve.figures import figure
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object for each result.")]
 EXPECTED = (InputError, RunError, OSError, sqlite3.OperationalError)
-_FORMATS = {
-    **dict.fromkeys(("cases", "trades"), ",.0f"),
-    **dict.fromkeys(("champion", "challenger", "drawdown", "exposure"), ".1%"),
-    **dict.fromkeys(("sharpe", "sortino", "calmar"), "z,.2f"),
-    "return": "+z,.1%",
-    "fees": ".2%",
-}
-"""A review's columns, in the units of the verdict beside them."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -70,10 +63,7 @@ def figures(rows: Mapping[str, Mapping[str, float]]) -> None:
         columns = list(next(iter(rows.values())))
         table(
             ["", *columns],
-            (
-                [name, *(format(row[c], _FORMATS.get(c, ",.4g")) for c in columns)]
-                for name, row in rows.items()
-            ),
+            ([name, *(figure(row[c], c) for c in columns)] for name, row in rows.items()),
         )
 
 

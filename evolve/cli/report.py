@@ -9,7 +9,7 @@ from evolve.cli.output import Json, emit, say
 def report(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="[ID]", help="A night's or a run's id, or a module for its latest run."),
+        typer.Argument(metavar="ID", help="A night's or a run's id, or a module for its latest run."),
     ] = None,
     output: Annotated[
         Path | None, typer.Option(help="An .html file or a folder; by default the night's or the run's own.")

@@ -4,6 +4,7 @@ import typer
 
 from evolve.cli.options import MaxUsd
 from evolve.cli.output import EXPECTED, Json, aside, complain, emit, figures, say, show_diff, table, tell
+from evolve.figures import dollars
 
 if TYPE_CHECKING:
     from evolve.order import Order
@@ -98,7 +99,7 @@ def _run(group: "list[Order]", json: bool, several: bool) -> int:
                     show(s.score),
                     f"{show(s.low)} to {show(s.high)}",
                     s.n,
-                    _dollars(s.usd_per_1000),
+                    dollars(s.usd_per_1000),
                 ]
                 for s in standings.values()
             ),
@@ -119,7 +120,7 @@ def _show(result: "Result", several: bool) -> None:
     say(result.verdict.sentence, "green" if result.promoted else "yellow")
     if not result.calls:
         return
-    spent = result.spent + (f" and {_dollars(result.usd)}" if result.usd else "")
+    spent = result.spent + (f" and {dollars(result.usd)}" if result.usd else "")
     say(
         f"The champion is version {result.version}. The run took {spent}, and ended because {result.stopped}."
     )
@@ -162,14 +163,10 @@ def _show_calls(seen: "Preview") -> None:
     say("The first prompt:")
     for message in seen.messages:
         say(f"  [{message['role']}] " + message["content"].replace("\n", "\n    "))
-    cap = "" if seen.max_usd is None else f", and never more than {_dollars(seen.max_usd)}"
+    cap = "" if seen.max_usd is None else f", and never more than {dollars(seen.max_usd)}"
     say(
         f"Expect about {seen.expected_calls:,} calls, {seen.gate_calls:,} of them the gate's. "
-        f"Estimated cost: {_dollars(seen.expected_usd)}{cap}."
+        f"Estimated cost: {dollars(seen.expected_usd)}{cap}."
     )
     if 0 < seen.expected_calls < seen.max_calls:
         say(f"If caching makes calls cheaper than that, the same dollars buy up to {seen.max_calls:,}.")
-
-
-def _dollars(usd: float | None) -> str:
-    return "unknown" if usd is None else f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"

@@ -6,6 +6,7 @@ from statistics import fmean
 from pydantic import BaseModel
 
 from evolve.gate.significance import interval, measured
+from evolve.storage import Stored
 from fitness.base import Fitness, Record, SerialFitness
 
 
@@ -17,6 +18,10 @@ class Standing(BaseModel):
     high: float
     usd_per_1000: float | None
     """For decisions at the ordinary price. None where the price is unknown."""
+
+
+class Leaderboard(Stored):
+    standings: list[Standing]
 
 
 def leaderboard(

@@ -1,6 +1,7 @@
 """Forgetting a user: erasing what we can, and naming what we cannot."""
 
 import json
+import os
 import shutil
 import sqlite3
 from collections import Counter
@@ -12,18 +13,22 @@ from typing import get_args, get_type_hints
 
 from filelock import Timeout
 
-from evolve import data
+from evolve import data, storage
 from evolve.errors import InputError
 from evolve.memory.cases import scope_of, text_key
 from evolve.memory.quotes import Quotes
 from evolve.memory.store import Memory, wipe
 from evolve.models.protocol import Message, Reply
+from evolve.night import record
+from evolve.result import Result
 from evolve.sources.embeddings import store_path
 from evolve.tracking.registry import Registry, entries
 from evolve.tracking.store import Store
 from evolve.workspace.folder import Workspace
 
 _TEXT_FILES = (".json", ".jsonl", ".csv", ".txt", ".md", ".html")
+_OUR_PAGE = b'<meta name="generator" content="evolve report">'
+_CUT = "(Cut, because it quoted someone who was forgotten.)"
 
 
 @dataclass
@@ -82,6 +87,7 @@ def forget(workspace: Workspace, tags: Mapping[str, str], only: str | None = Non
             done.snapshots = _snapshots(workspace, affected)
             done.requests = _journal(workspace.journal, quotes)
             _vectors(store_path(workspace))
+            _reports(workspace, quotes)
             done.files = _files(workspace, quotes)
         for name in affected:
             done.contexts += memory.erase(name, ids[name], quotes)
@@ -174,6 +180,39 @@ def _vectors(path: Path) -> None:
             with db:
                 db.execute("DELETE FROM vectors")
             wipe(db, path)
+
+
+def _reports(workspace: Workspace, quotes: Quotes) -> None:
+    """Pages all go, since their markup would hide a quotation. What they are made from loses its quotations."""
+    for page in workspace.runs.rglob("*"):
+        if page.suffix.lower() in (".html", ".htm") and page.is_file() and _OUR_PAGE in page.read_bytes():
+            page.unlink()
+
+    def clean(line: str) -> str:
+        return _CUT if quotes(line) else line
+
+    for path in workspace.runs.glob("*.*/*/result.json"):
+        with suppress(InputError):  # no page can be made from it, and `_files` names it
+            result, times = storage.read(Result, path), path.stat()
+            before, verdict = result.model_dump(), result.verdict
+            verdict.sentence, verdict.notes = clean(verdict.sentence), list(map(clean, verdict.notes))
+            result.diff = _clean_diff(result.diff, quotes)
+            if result.model_dump() != before:
+                storage.write(path, result)
+                os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))  # the latest run stays the latest
+    for night_id in record.nights(workspace):
+        with suppress(InputError):
+            night = record.read(workspace, night_id)
+            if steps := [step for step in night.steps if quotes(step.reason)]:
+                for step in steps:
+                    step.reason = _CUT
+                record.write(workspace, night)
+
+
+def _clean_diff(diff: Sequence[str], quotes: Quotes) -> list[str]:
+    kept = [line[0] + _CUT if quotes(line[1:]) else line for line in diff]
+    # A quotation in a prompt may run over several lines.
+    return [f" {_CUT}"] if quotes("\n".join(line[1:] for line in kept)) else kept
 
 
 def _files(workspace: Workspace, quotes: Quotes) -> list[str]:

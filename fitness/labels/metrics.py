@@ -1,5 +1,6 @@
 """How answers to labelled cases are scored."""
 
+import json
 import math
 import re
 import unicodedata
@@ -49,6 +50,7 @@ class Match(Fitness):
             return Review()
         figures: dict[str, dict[str, float]] = {}
         notes = []
+        cells = Counter[tuple[str, str, str, str | None]]()
         for who, own in records.items():
             marks: dict[str, list[bool]] = {}
             confusions: Counter[str] = Counter()
@@ -58,6 +60,8 @@ class Match(Fitness):
                     format = self.answer.fields.get(field, self.answer)
                     right = field in given and _same(format, given[field], value)
                     marks.setdefault(field or value, []).append(right)
+                    if format.choices:
+                        cells[who, field, value, given.get(field)] += 1
                     if not right and format.choices and field in given:
                         confusions[f"{value} taken for {given[field]}"] += 1
             for row, found in marks.items():
@@ -69,7 +73,9 @@ class Match(Fitness):
         worst = sorted(shared, key=lambda row: (min(figures[row][who] for who in records), row))
         if len(worst) > MAX_REVIEWED_LABELS:
             notes.append(f"The table has the {MAX_REVIEWED_LABELS} weakest of {len(worst)}.")
-        return Review({row: figures[row] for row in sorted(worst[:MAX_REVIEWED_LABELS])}, notes)
+        matrix = json.dumps({"format": 1, "cells": [[*cell, number] for cell, number in cells.items()]})
+        files = {"confusion.json": matrix.encode()} if cells else {}
+        return Review({row: figures[row] for row in sorted(worst[:MAX_REVIEWED_LABELS])}, notes, files)
 
 
 class MacroF1(Match):

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import json
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitness.trading.account import Account, Plan
 from fitness.trading.objectives import drawdowns
@@ -27,14 +29,16 @@ def charts(accounts: Mapping[str, Account]) -> dict[str, bytes]:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
-    files = {}
+    curves = {name: _curve(account) for name, account in accounts.items()}
+    listed = {
+        name: [ends.astype(str).tolist(), equity.round(5).tolist()] for name, (ends, equity) in curves.items()
+    }
+    files = {"equity.json": json.dumps({"format": 1, "curves": listed}).encode()}
     for kind, title in ("equity", "Equity after costs, from 1"), ("drawdown", "Drawdown at daily closes"):
         figure = Figure(figsize=(9, 4), dpi=110, layout="constrained")
         axes = figure.subplots()
-        for place, (name, account) in enumerate(accounts.items()):
-            equity = np.append(1.0, np.cumprod(1 + account.returns))
-            ends = np.append(account.days[:1], account.days + 1)
-            values = (equity if kind == "equity" else -drawdowns(equity))[: len(ends)]
+        for place, (name, (ends, equity)) in enumerate(curves.items()):
+            values = equity if kind == "equity" else -drawdowns(equity)
             colour, line = STYLES.get(name, (None, "-"))
             axes.plot(ends, values, label=name, color=colour, linestyle=line, linewidth=1.3, zorder=9 - place)
         dates = AutoDateLocator()  # type: ignore[no-untyped-call]
@@ -50,6 +54,12 @@ def charts(accounts: Mapping[str, Account]) -> dict[str, bytes]:
         figure.savefig(image, format="png")
         files[f"{kind}.png"] = image.getvalue()
     return files
+
+
+def _curve(account: Account) -> tuple[NDArray[np.datetime64], NDArray[np.float64]]:
+    """The midnights that bound its days, and the equity at each."""
+    ends = np.append(account.days[:1], account.days + 1)
+    return ends, np.append(1.0, np.cumprod(1 + account.returns))[: len(ends)]
 
 
 def trade_list(plans: Mapping[str, Plan], broker: Broker) -> bytes:

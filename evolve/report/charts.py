@@ -1,0 +1,136 @@
+"""Charts as geometry. The template draws lines in SVG and words in HTML, so words keep their size on a phone."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
+
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num, num2date
+from matplotlib.ticker import MaxNLocator
+
+from evolve.report.records import Equity
+from evolve.result import Result
+
+Point = tuple[float, float]
+_BUCKETS = 200
+"""A long line keeps the lowest and the highest point of each, so that no fall is smoothed away."""
+_STYLES = {"champion": "old", "challenger": "new", "buy and hold": "base", "staying flat": "base dotted"}
+
+
+class Series(NamedTuple):
+    name: str
+    style: str
+    points: Sequence[Point]
+    joined: bool = True
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    ticks: Mapping[float, str]
+
+    def at(self, value: float) -> float:
+        """In percent of its length."""
+        return round(100 * (value - self.low) / (self.high - self.low), 1)
+
+
+@dataclass(frozen=True)
+class Plot:
+    x: Axis
+    y: Axis
+    series: Sequence[Series]
+
+    def path(self, series: Series) -> str:
+        """In a square of 1,000. A dot is a line of no length, which stays round when the square is stretched."""
+        places = [
+            f"{self.x.at(x) * 10:.0f} {1000 - self.y.at(y) * 10:.0f}" for x, y in thinned(series.points)
+        ]
+        return f"M{' '.join(places)}h0" if series.joined else "".join(f"M{place}h0" for place in places)
+
+
+def axis(values: Sequence[float], show: Callable[[float], str], *, whole: bool = False) -> Axis:
+    low, high = min(values), max(values)
+    if math.isclose(low, high, rel_tol=1e-6, abs_tol=1e-9):
+        low, high = (low, low + 1) if whole else (low - (abs(low) / 10 or 0.1), high + (abs(low) / 10 or 0.1))
+    margin = (high - low) / 25
+    low, high = (low if whole else low - margin), high + margin
+    ticks = MaxNLocator(4 if whole else 5, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high)
+    return Axis(low, high, {float(tick): show(tick) for tick in ticks if low <= tick <= high})
+
+
+def thinned(points: Sequence[Point]) -> list[Point]:
+    if len(points) <= 2 * _BUCKETS:
+        return list(points)
+    kept = {0, len(points) - 1}
+    for bucket in range(_BUCKETS):
+        rows = range(bucket * len(points) // _BUCKETS, (bucket + 1) * len(points) // _BUCKETS)
+        kept |= {pick(rows, key=lambda row: points[row][1]) for pick in (min, max)}
+    return [points[row] for row in sorted(kept)]
+
+
+def progress(result: Result, start: float | None) -> Plot | None:
+    """Score against calls. `start` is the champion's score on the same cases."""
+    steps = result.steps
+    if len(steps) < 2:
+        return None
+    series = [
+        Series("best so far", "new", _stairs([(step.calls, step.best_score) for step in steps])),
+        Series("median survivor", "base", _stairs([(step.calls, step.median_score) for step in steps])),
+    ]
+    if start is not None:
+        series.append(Series("champion", "old dotted", [(0, start), (steps[-1].calls, start)]))
+    return scores(result, series)
+
+
+def scores(result: Result, series: Sequence[Series]) -> Plot:
+    """Against a count, with a loss the right way up."""
+    sign = result.scale.sign
+    series = [own._replace(points=[(x, sign * y) for x, y in own.points]) for own in series]
+    xs, ys = zip(*(point for own in series for point in own.points), strict=True)
+    show = _percent if result.scale.percent else _number
+    return Plot(axis([0, *xs], _number, whole=True), axis(ys, show), series)
+
+
+def equity(stored: Equity) -> Plot | None:
+    others = iter(["third", "fourth"] * len(stored.curves))
+    series = [
+        Series(
+            name,
+            _STYLES.get(name) or next(others),
+            [(day.toordinal(), value - 1) for day, value in zip(days, values, strict=True)],
+        )
+        for name, (days, values) in stored.curves.items()
+        if len(days) > 1
+    ]
+    if not series:
+        return None
+    xs, ys = zip(*(point for own in series for point in own.points), strict=True)
+    return Plot(_calendar(min(xs), max(xs)), axis(ys, lambda y: "+" * (y > 1e-12) + _percent(y)), series)
+
+
+def _calendar(first: int, last: int) -> Axis:
+    shift = first - date2num(date.fromordinal(first))  # type: ignore[no-untyped-call]
+    locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
+    ticks = locator.tick_values(*num2date([first - shift, last - shift]))  # type: ignore[no-untyped-call]
+    labels = ConciseDateFormatter(locator).format_ticks(ticks)  # type: ignore[no-untyped-call]
+    placed = {float(tick + shift): label for tick, label in zip(ticks, labels, strict=True)}
+    return Axis(first, last, {tick: label for tick, label in placed.items() if first <= tick <= last})
+
+
+def _stairs(points: Sequence[Point]) -> list[Point]:
+    """A score holds until the generation that changes it."""
+    drawn = [points[0]]
+    for x, y in points[1:]:
+        if y != drawn[-1][1]:
+            drawn += [(x, drawn[-1][1]), (x, y)]
+    return [*drawn, points[-1]]
+
+
+def _number(value: float) -> str:
+    return f"{round(value, 12):z,.9g}"
+
+
+def _percent(value: float) -> str:
+    return f"{_number(100 * value)}%"

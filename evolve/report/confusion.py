@@ -1,0 +1,67 @@
+"""Confusion matrices that fit a page, however many labels there are."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from evolve.report.records import Cell, Confusion
+
+MOST_LABELS = 10
+MOST_FIELDS = 4
+
+
+class Square(NamedTuple):
+    cases: int
+    share: float
+    """Of its row."""
+    right: bool
+
+
+class Matrices(NamedTuple):
+    """Of one field, with the same rows and columns for each genome."""
+
+    field: str
+    labels: list[str]
+    """The rows, and the first columns."""
+    extra: list[str]
+    """Columns for answers that are none of those."""
+    total: int
+    """How many labels there are in all."""
+    by_genome: dict[str, list[list[Square]]]
+
+
+def matrices(stored: Confusion) -> list[Matrices]:
+    """For the fields with the most mistakes."""
+    fields: dict[str, list[Cell]] = {}
+    for cell in stored.cells:
+        fields.setdefault(cell.field, []).append(cell)
+    wrong = {name: sum(c.cases for c in cells if c.given != c.expected) for name, cells in fields.items()}
+    worst = sorted(fields, key=lambda name: (-wrong[name], name))[:MOST_FIELDS]
+    return [_of_field(name, fields[name]) for name in worst]
+
+
+def _of_field(field: str, cells: Sequence[Cell]) -> Matrices:
+    mistakes = Counter[str]()
+    for cell in cells:
+        for label in {cell.expected, cell.given or cell.expected}:
+            mistakes[label] += cell.cases * (cell.given != cell.expected)
+    labels = sorted(sorted(mistakes, key=lambda label: (-mistakes[label], label))[:MOST_LABELS])
+    places, other, unreadable = {label: at for at, label in enumerate(labels)}, len(labels), len(labels) + 1
+    counts, sizes = Counter[tuple[str, int, int]](), Counter[tuple[str, int]]()
+    for cell in cells:
+        if (row := places.get(cell.expected)) is not None:
+            column = unreadable if cell.given is None else places.get(cell.given, other)
+            counts[cell.genome, row, column] += cell.cases
+            sizes[cell.genome, row] += cell.cases
+    used = {column for _, _, column in counts}
+    extra = {at: name for at, name in ((other, "(another)"), (unreadable, "(unreadable)")) if at in used}
+
+    def square(genome: str, row: int, column: int) -> Square:
+        cases = counts[genome, row, column]
+        return Square(cases, cases and cases / sizes[genome, row], row == column)
+
+    by_genome = {
+        genome: [[square(genome, row, at) for at in (*places.values(), *extra)] for row in places.values()]
+        for genome in dict.fromkeys(cell.genome for cell in cells)
+    }
+    return Matrices(field, labels, list(extra.values()), len(mistakes), by_genome)

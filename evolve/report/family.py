@@ -1,0 +1,49 @@
+"""Where a genome comes from: its ancestors within a run, and the champions before that."""
+
+from itertools import islice
+from typing import NamedTuple
+
+from evolve.opening import Opening
+from evolve.report.records import Run
+from evolve.trace import Raced, Trace
+
+MOST_ANCESTORS = 12
+MOST_CHAMPIONS = 6
+
+
+class Tree(NamedTuple):
+    rows: list[Raced]
+    """Oldest first, so that each comes after its parents. The last is the search's best."""
+    links: list[tuple[int, int, bool]]
+    """A parent's row, its child's, and whether ancestors that are left out lie between them."""
+    hidden: int
+
+
+def tree(trace: Trace) -> Tree | None:
+    """None where the search ended with the genome that it began with."""
+    # A genome that was raced twice descends from its first parents.
+    first: dict[str, Raced] = {}
+    for raced in trace.candidates:
+        first.setdefault(raced.genome, raced)
+    if trace.best not in first or trace.best == trace.champion:
+        return None
+    wanted, ancestors = {trace.best}, list[Raced]()
+    for raced in reversed(first.values()):
+        if raced.genome in wanted:
+            wanted.update(raced.parents)
+            ancestors.append(raced)
+    ancestors.reverse()
+    hidden = max(len(ancestors) - MOST_ANCESTORS, 0)
+    rows = [ancestors[0], *ancestors[1 + hidden :]]
+    places, links = {raced.genome: at for at, raced in enumerate(rows)}, set[tuple[int, int, bool]]()
+    for at, raced in enumerate(rows[1:], 1):
+        shown = [places[name] for name in raced.parents if places.get(name, at) < at]
+        links |= {(parent, at, False) for parent in shown}
+        if hidden and not shown:
+            links.add((0, at, True))
+    return Tree(rows, sorted(links), hidden)
+
+
+def forebears(run: Run) -> list[Opening]:
+    """Openings whose champions led to this run's, oldest first."""
+    return [opening for opening in islice(run.openings(), MOST_CHAMPIONS) if opening.label][::-1]

@@ -1,0 +1,101 @@
+"""Putting the page together, and where it goes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from evolve import figures, storage
+from evolve.errors import InputError
+from evolve.night import record
+from evolve.night.record import Night
+from evolve.report import changes, charts, confusion, entries, family, records
+from evolve.report.entries import Entry
+from evolve.workspace.folder import Workspace
+
+FILE = "report.html"
+
+
+def write(workspace: Workspace, name: str | None = None, output: Path | None = None) -> Path:
+    """The page of a night or a run, by default the latest. It goes into that one's folder, or to `output`."""
+    found = records.find(workspace, name)
+    if found.name == "night.json":
+        return write_night(workspace, found.parent.name, output)
+    return _save(render([Entry.of_run(found.parent)]), found.parent, output)
+
+
+def write_night(workspace: Workspace, night_id: str, output: Path | None = None) -> Path:
+    night = record.read(workspace, night_id)
+    return _save(
+        render(entries.of_night(workspace, night), night), record.folder(workspace, night_id), output
+    )
+
+
+def render(shown: Sequence[Entry], night: Night | None = None) -> str:
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            entries=shown,
+            night=night,
+            counts=Counter(entry.step.status for entry in shown),
+            starters=entries.starters(shown),
+            leaderboards=entries.leaderboards(shown),
+        )
+    )
+
+
+def _save(page: str, folder: Path, output: Path | None) -> Path:
+    path = (output or folder).expanduser().absolute()
+    path = path / FILE if path.is_dir() else path
+    if path.suffix.lower() not in (".html", ".htm"):
+        # It also keeps a slip of the hand from replacing someone's data with a page.
+        raise InputError(f"{path} is no folder and no page: end the name with .html.")
+    storage.write(path, page)
+    return path
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("evolve.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {
+        "began": records.began,
+        "changes": changes,
+        "charts": charts,
+        "confusion": confusion,
+        "family": family,
+    }
+    templates.filters |= {
+        "figure": figures.figure,
+        "dollars": figures.dollars,
+        "duration": _duration,
+        "many": _many,
+        "number": "{:,}".format,
+        "when": _when,
+    }
+    return templates
+
+
+def _many(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 59.5:
+        return f"{seconds:.0f} s" if seconds >= 1 else "<1 s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+def _when(moment: datetime, form: str = "%a %d %b %Y, %H:%M %Z") -> str:
+    """In the zone of the machine that writes the page."""
+    return moment.astimezone().strftime(form)

@@ -1,0 +1,121 @@
+"""Finding and reading what runs and nights have stored."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from evolve import storage
+from evolve.errors import InputError
+from evolve.gate.leaderboard import Leaderboard
+from evolve.night import record
+from evolve.opening import Opening
+from evolve.result import Result
+from evolve.trace import Trace
+from evolve.workspace.folder import Workspace
+
+S = TypeVar("S", bound=storage.Stored)
+
+
+class Cell(NamedTuple):
+    genome: str
+    field: str
+    expected: str
+    given: str | None
+    """None where the reply was unreadable."""
+    cases: int
+
+
+class Confusion(storage.Stored):
+    cells: list[Cell]
+
+
+class Equity(storage.Stored):
+    curves: dict[str, tuple[list[date], list[float]]]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. Only its result is sure to be there."""
+
+    folder: Path
+    result: Result
+    opening: Opening | None
+    trace: Trace | None
+    confusion: Confusion | None
+    equity: Equity | None
+    leaderboard: Leaderboard | None
+    unread: list[str]
+    """Why a part that is there could not be read."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Run":
+        unread = []
+
+        def part(kind: type[S], name: str) -> S | None:
+            try:
+                return storage.read(kind, folder / name) if (folder / name).exists() else None
+            except InputError as error:
+                unread.append(str(error))
+                return None
+
+        return cls(
+            folder,
+            storage.read(Result, folder / "result.json"),
+            part(Opening, "opening.json"),
+            part(Trace, "search.json"),
+            part(Confusion, "gate/confusion.json"),
+            part(Equity, "gate/equity.json"),
+            part(Leaderboard, "leaderboard.json"),
+            unread,
+        )
+
+    def openings(self) -> Iterator[Opening]:
+        """Its own, then that of the run which made its champion, and so on back."""
+        opening, seen = self.opening, {self.folder.name}
+        while opening:
+            yield opening
+            maker, opening = opening.label.run_id if opening.label else self.folder.name, None
+            if maker not in seen and (self.folder.parent / maker).parent == self.folder.parent:
+                seen.add(maker)
+                with suppress(FileNotFoundError, InputError):  # a teammate's run, or one since deleted
+                    opening = storage.read(Opening, self.folder.parent / maker / "opening.json")
+
+
+def began(run_id: str) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.strptime(run_id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
+    return None
+
+
+def find(workspace: Workspace, name: str | None) -> Path:
+    """The `night.json` or `result.json` that an id means; for a module's name or for none, the latest."""
+    nights = [record.folder(workspace, night) / "night.json" for night in record.nights(workspace)]
+    runs = list(workspace.runs.glob("*.*/*/result.json"))
+    if name is None:
+        if not nights and not runs:
+            raise InputError(
+                "There is nothing to report yet: finish an `evolve run` or an `evolve night` first."
+            )
+        latest = max([*nights, *runs], key=_written)
+        # A night that was cut short may not have noted that its last run ended.
+        if nights and latest in runs:
+            steps = record.read(workspace, nights[-1].parent.name).steps
+            return nights[-1] if latest.parent.name in {step.run_id for step in steps} else latest
+        return latest
+    name = Path(name.strip()).name  # a folder, as the shell completes it
+    if same := [path for path in (*nights, *runs) if path.parent.name == name]:
+        return same[0]
+    if own := [path for path in runs if name in (path.parts[-3], path.parts[-3].partition(".")[0])]:
+        return max(own, key=_written)
+    if any(path.parent.name == name for path in workspace.runs.glob("*.*/*/opening.json")):
+        raise InputError(f"Run {name} has not finished: wait for it, or run its command again to resume it.")
+    recent = ", ".join(path.parent.name for path in sorted([*nights, *runs], key=_written)[:-4:-1])
+    remedy = f"the latest ids are {recent}" if recent else "nothing has finished here yet"
+    raise InputError(f"No night or finished run goes by {name!r}: {remedy}.")
+
+
+def _written(path: Path) -> int:
+    return path.stat().st_mtime_ns

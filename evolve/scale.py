@@ -1,0 +1,40 @@
+"""How a run's scores are written, kept for readers that do not have its fitness."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Self
+
+from pydantic import BaseModel
+
+from fitness.base import Fitness
+
+
+class Scale(BaseModel):
+    metric: str = "score"
+    percent: bool = False
+    decimals: int = 3
+    lower_is_better: bool = False
+    """The scores are a loss, negated."""
+
+    @classmethod
+    def of(cls, fitness: Fitness, scores: Iterable[float], lower_is_better: bool) -> Self:
+        """With as many decimals as the fitness gives any of these scores."""
+        shown = [fitness.show(score).replace(",", "") for score in (0.0, *scores)]
+        exponents = [Decimal(text.removesuffix("%")).as_tuple().exponent for text in shown]
+        return cls(
+            metric=fitness.name,
+            percent=shown[0].endswith("%"),
+            decimals=max(-exponent for exponent in (0, *exponents) if isinstance(exponent, int)),
+            lower_is_better=lower_is_better,
+        )
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.lower_is_better else 1
+
+    def show(self, score: float) -> str:
+        return f"{self.sign * score:z,.{self.decimals}{'%' if self.percent else 'f'}}"
+
+    def show_gain(self, gain: float) -> str:
+        """Above zero, the challenger is the better, even of two losses."""
+        return f"{gain * 100:+z,.{self.decimals}f} points" if self.percent else f"{gain:+z,.{self.decimals}f}"
