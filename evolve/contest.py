@@ -58,6 +58,7 @@ class Contest:
             shape=plan.shape,
             calls_left=lambda: self.budget.calls_left,
             writer=job.writer(self.budget),
+            operators=job.operators,
             on_generation=self._note,
         )
         return search.run(self.champion, self._entrants(), random.Random(self.opening.seed))

@@ -2,8 +2,7 @@
 
 import secrets
 import shutil
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,14 +13,13 @@ from benchmarks.optimisers.stage import Stage
 from benchmarks.optimisers.tasks import OPTIONS, Task
 from evolve.add import add
 from evolve.crew import Crew
+from evolve.genome import Genome
 from evolve.job import Job
 from evolve.models.budget import Budget
 from evolve.models.protocol import Meter, Model, Reply, Request
 from evolve.order import Order, Watcher
 from evolve.result import Step
-from evolve.search.candidate import Generation
 from evolve.tracking.registry import Registry
-from evolve.tracking.runs import Tracker
 from evolve.tracking.store import Store
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import Module
@@ -32,13 +30,28 @@ class Variant:
     about: str
     blind: bool = False
     """The search sees only the chosen label, as with a hosted model, and so can fit no bias."""
-    adjust: Callable[[Job], None] = lambda job: None
-    """Changes the job before the run plans, to switch a part of the search off."""
+    demos: bool = True
+    racing: bool = True
+    bandit: bool = True
+
+    def adjust(self, job: Job, lead: str) -> None:
+        """The answer's format is the same for all methods, so the lead is given and does not evolve."""
+        job.space = replace(job.space, seed=replace(job.space.seed, lead=lead))
+        job.operators = [
+            op for op in job.operators if op.name != "lead" and (self.demos or "demos" not in op.name)
+        ]
+        # A first cut after all of the cases is no cut.
+        uncut = {} if self.racing else {"first_cut": 1.0}
+        job.tactics = job.tactics.model_copy(update={"bandit": self.bandit, **uncut})
 
 
 VARIANTS = {
-    "evolve": Variant("as it ships"),
-    "evolve-no-bias": Variant("log-probabilities hidden from the search", blind=True),
+    "instructions": Variant("instructions alone", blind=True, demos=False, racing=False, bandit=False),
+    "with-demos": Variant("and demos", blind=True, racing=False, bandit=False),
+    "with-bias": Variant("and the label bias", racing=False, bandit=False),
+    "with-racing": Variant("and racing", bandit=False),
+    "evolve": Variant("and the bandit: as it ships"),
+    "evolve-no-bias": Variant("as it ships, with log-probabilities hidden from the search", blind=True),
 }
 
 
@@ -47,14 +60,13 @@ def run(variant: Variant, stage: Stage, task: Task) -> Outcome:
     workspace, name = stage.workspace, f"run-{secrets.token_hex(6)}"
     order = Order(workspace, name, stage.population, stage.setup.calls, seed=task.seed)
     follower = _Follower()
-    _follower.set(follower)
     with stage.budget() as beneath:
         hide = variant.blind and stage.model.capabilities.probabilities
         model = _Blind(beneath.wrap(stage.model)) if hide else stage.model
 
         def prepare(workspace: Workspace, module: Module, crew: Crew, *more: Any, **options: Any) -> Job:
             job = Job(workspace, module, replace(crew, model=model, writer=stage.writer), *more, **options)
-            variant.adjust(job)
+            variant.adjust(job, stage.setup.lead if stage.model.capabilities.probabilities else "")
             return job
 
         try:
@@ -92,18 +104,8 @@ class _Follower(Watcher):
         self.budget = budget
         self.trail.add(job.space.seed, 0, 0)
 
+    def leader(self, genome: Genome, step: Step) -> None:
+        self.trail.add(genome, step.calls, step.tokens)
+
     def gate(self) -> None:
         self.searched = self.budget.calls, self.budget.tokens
-
-
-class _Tracker(Tracker):
-    """A watcher is told no genome, and the tracker is."""
-
-    def generation(self, generation: Generation, step: Step) -> None:
-        super().generation(generation, step)
-        if follower := _follower.get():
-            follower.trail.add(generation.survivors[0].genome, step.calls, step.tokens)
-
-
-_follower: ContextVar[_Follower | None] = ContextVar("follower", default=None)
-evolve.run.Tracker = _Tracker  # type: ignore[attr-defined]

@@ -18,6 +18,8 @@ from evolve.models.protocol import Model
 from evolve.plan import Plan, Purse
 from evolve.replay import Evaluator
 from evolve.result import Unit
+from evolve.search.operators import OPERATORS
+from evolve.search.operators.base import Operator
 from evolve.search.space import Space
 from evolve.search.tactics import Tactics
 from evolve.workspace.folder import Workspace
@@ -30,6 +32,7 @@ class BaseJob(ABC):
     """What its budget counts."""
     tactics: Tactics = Tactics()
     """Read by `plan`. The opening records them, and a resumed run gets the same ones back."""
+    operators: Sequence[Operator] = OPERATORS
     scratch: Path | None = None
     """A folder that lasts until the run is finished, through any interruption."""
     splits: Splits

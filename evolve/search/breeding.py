@@ -56,6 +56,10 @@ class Breeder:
         children: list[Candidate] = []
         rejected = Counter[str]()
         best = survivors[0].genome
+        self.bench.answers.clear()
+        for survivor in survivors if best.sections or best.demos else ():
+            given = (record.reading.answer for record in survivor.records if record.reading)
+            self.bench.answers[survivor.genome.id] = Counter(one for one in given if isinstance(one, str))
         reads = any(op.reads_misses and op.weight(best, self.bench) for op in self.operators)
         misses = self._misses(best, rng) if reads and count else []
 

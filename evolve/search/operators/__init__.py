@@ -3,7 +3,7 @@
 from evolve.search.operators.base import Operator
 from evolve.search.operators.context import ChangeContext
 from evolve.search.operators.crossover import Crossover
-from evolve.search.operators.demos import AddDemos, DropDemos, RedrawDemos, SwapDemos
+from evolve.search.operators.demos import AddDemos, BalanceDemos, DropDemos, RedrawDemos, SwapDemos
 from evolve.search.operators.describe import DescribeAnswer
 from evolve.search.operators.lead import ChangeLead
 from evolve.search.operators.parameters import AskOptuna, MutateParameters
@@ -20,6 +20,7 @@ OPERATORS: tuple[Operator, ...] = (
     SwapDemos(),
     DropDemos(),
     RedrawDemos(),
+    BalanceDemos(),
     MutateParameters(),
     AskOptuna(),
     ChangeContext(),

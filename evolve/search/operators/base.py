@@ -34,6 +34,9 @@ class Bench:
     dead_ends: list[str] = field(default_factory=list)
     """Rewritten sections that lost their race, the latest last."""
 
+    answers: dict[str, Counter[str]] = field(default_factory=dict)
+    """How often each survivor, by id, gave each label in its race. Which were right is not told."""
+
     @cached_property
     def paid_parameters(self) -> list[str]:
         """The others are left to the tuner, which tries them at no cost."""

@@ -1,8 +1,8 @@
-"""Adding, swapping, dropping and redrawing demos, all from the feedback split."""
+"""Adding, swapping, dropping, redrawing and balancing demos, all from the feedback split."""
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from evolve.genome import Demo, Genome
@@ -10,8 +10,12 @@ from evolve.search.operators.base import Bench, Operator, Parents
 from evolve.search.operators.typical import words
 from fitness.base import Record
 
-_LOOKS = (4, 16, 48)
+_LOOKS = (8, 16, 48)
 """A new demo is the most typical of so many cases: few for variety, or many for the clearest."""
+_USUAL_SKEW = 0.1
+"""The share of answers that chance alone puts under the wrong label, in a race of some dozens of cases."""
+_SKEW_WEIGHT = 60
+_SMOOTHING = 12
 
 
 class AddDemos(Operator):
@@ -40,7 +44,8 @@ class SwapDemos(Operator):
 
     def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
         genome = parents.genome
-        return _grown(genome, _thinned(genome.demos, rng), len(genome.demos), parents.misses, bench, rng)
+        kept = _thinned(genome.demos, rng)
+        return _grown(genome, kept, len(genome.demos), parents.misses, bench, rng, _mix(genome, bench))
 
 
 class DropDemos(Operator):
@@ -60,7 +65,49 @@ class RedrawDemos(Operator):
         return 0.5 if genome.demos and bench.by_stratum else 0.0
 
     def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
-        return _grown(parents.genome, (), len(parents.genome.demos), (), bench, rng)
+        genome = parents.genome
+        return _grown(genome, (), len(genome.demos), (), bench, rng, _mix(genome, bench))
+
+
+class BalanceDemos(Operator):
+    """What the label bias does, for models without one: more demos of the labels that are given too seldom."""
+
+    name = "balance demos"
+
+    def weight(self, genome: Genome, bench: Bench) -> float:
+        skew = sum(abs(due - given) for due, given in self._shares(genome, bench).values()) / 2
+        return _SKEW_WEIGHT * max(skew - _USUAL_SKEW, 0.0) if genome.demos else 0.0
+
+    def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
+        genome, strength = parents.genome, rng.uniform(0.3, 1.0)
+        shown, shares = _mix(genome, bench), self._shares(genome, bench)
+        pull = {
+            label: max(shown[label], 1) * (due / given) ** strength for label, (due, given) in shares.items()
+        }
+        quotas = {label: len(genome.demos) * own / sum(pull.values()) for label, own in pull.items()}
+        kept = list(genome.demos)
+        for demo in rng.sample(kept, len(kept)):
+            if shown[label := bench.stratum_of.get(demo.case_id, "")] > max(round(quotas.get(label, 0)), 1):
+                shown[label] -= 1
+                kept.remove(demo)
+        grown = _grown(genome, kept, len(genome.demos), (), bench, rng, quotas)
+        return replace(grown, demos=tuple(rng.sample(grown.demos, len(grown.demos))))
+
+    def _shares(self, genome: Genome, bench: Bench) -> dict[str, tuple[float, float]]:
+        """For each label, its share of the feedback split and of the genome's answers."""
+        answers, strata = bench.answers.get(genome.id), bench.by_stratum
+        if not answers or not answers.keys() <= strata.keys():
+            return {}
+        cases, given = sum(map(len, strata.values())), answers.total()
+        due = {label: len(own) / cases for label, own in strata.items()}
+        return {
+            label: (share, (answers[label] + share * _SMOOTHING) / (given + _SMOOTHING))
+            for label, share in due.items()
+        }
+
+
+def _mix(genome: Genome, bench: Bench) -> Counter[str]:
+    return Counter(bench.stratum_of.get(demo.case_id, "") for demo in genome.demos)
 
 
 def _thinned(demos: Sequence[Demo], rng: random.Random) -> list[Demo]:
@@ -75,8 +122,9 @@ def _grown(
     misses: Sequence[Record],
     bench: Bench,
     rng: random.Random,
+    quotas: Mapping[str, float] | None = None,
 ) -> Genome:
-    """Add missed cases, critical ones first, and then cases of the strata that have the fewest demos."""
+    """Add missed cases, critical ones first, and then cases of the strata furthest below their quotas."""
     demos = list(kept)
     used = {demo.case_id for demo in (*genome.demos, *kept)}
     room = bench.space.max_tokens - replace(genome, demos=tuple(kept)).tokens
@@ -84,13 +132,15 @@ def _grown(
     missed = [r.case for r in rng.sample(misses, len(misses)) if r.case.outcome and r.case.id not in used]
     missed = sorted(missed, key=lambda case: not case.critical)[: (wanted + 1) // 2]
     counts = Counter(bench.stratum_of.get(demo.case_id) for demo in demos)
+    due = quotas or {}
     strata, looks = list(bench.by_stratum), rng.choice(_LOOKS)
     shown = Counter(word for demo in demos for word in words(demo.inputs))
     for _ in range(wanted):
         if missed:
             case = missed.pop(0)
         else:
-            cases = bench.by_stratum[min(rng.sample(strata, len(strata)), key=counts.__getitem__)]
+            lacking = min(rng.sample(strata, len(strata)), key=lambda name: counts[name] - due.get(name, 0))
+            cases = bench.by_stratum[lacking]
             unused = [case for case in rng.choices(cases, k=looks) if case.id not in used]
             case = bench.typicality.best(unused or cases[:1], shown)
         counts[case.stratum] += 1
