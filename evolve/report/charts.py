@@ -57,7 +57,7 @@ def axis(values: Sequence[float], show: Callable[[float], str], *, whole: bool =
     margin = (high - low) / 25
     low, high = (low if whole else low - margin), high + margin
     ticks = MaxNLocator(4 if whole else 5, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high)
-    return Axis(low, high, {float(tick): show(tick) for tick in ticks if low <= tick <= high})
+    return Axis(low, high, {tick: show(tick) for tick in map(float, ticks) if low <= tick <= high})
 
 
 def thinned(points: Sequence[Point]) -> list[Point]:
