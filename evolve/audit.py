@@ -18,7 +18,7 @@ from evolve.errors import InputError
 from evolve.gate.splits import Assignments
 from evolve.memory import store
 from evolve.memory.entry import Entry, same
-from evolve.sources import context, general
+from evolve.sources import context, engines, general
 from evolve.sources.history import Archive, View
 from evolve.sources.log import Log
 from evolve.workspace.folder import Workspace
@@ -109,7 +109,17 @@ def audit(workspace: Workspace, name: str, decisions: int = DECISIONS) -> Audit:
                 outside := sorted(str(file) for file in files if not file.is_relative_to(copy.root.resolve()))
             )
         }
-    return Audit(len(chosen), list(before), list(leaks.values()), unaltered)
+    covered = list(before)
+    if isinstance(module.domain, Trading):
+        from evolve.night.audit import Auditor
+        from fitness.trading.timeline import Market
+
+        assert isinstance(loaded, Market)
+        auditor = Auditor(workspace, module, loaded, entries, rng)
+        covered += auditor.parts
+        for part, time, old, new in auditor.differences(chosen):
+            leaks.setdefault(part, Leak(part, time, old, new, repeatable=True))
+    return Audit(len(chosen), covered, list(leaks.values()), unaltered)
 
 
 def _alter_memory(entries: Sequence[Entry], case: Case, dataset: Dataset) -> Iterator[Entry]:
@@ -151,6 +161,8 @@ def _parts(
     if isinstance(loaded, Timeline) and (time := case.time):
         case = dataset.cases[bisect_left(dataset.cases, time, key=lambda other: other.time or time)]
     names = list(dict.fromkeys([*dataset.sources, *general.SOURCES, *module.settings.sources]))
+    if isinstance(module.domain, Trading):  # its engines have an audit of their own
+        names = [name for name in names if name not in engines.NAMES]
     # As production would see it, which is the most that any replay does.
     view = View(Archive(workspace, module, loaded, placed, Log(module, entries)), case, population)
     texts = dict(case.inputs)

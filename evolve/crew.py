@@ -24,7 +24,8 @@ class Crew:
         specs = [
             population.spec(other, batch=order.batch) for other in (None, population.writer, population.judge)
         ]
-        opened = {spec: catalog.open_model(spec, order.workspace.env) for spec in set(specs)}
+        open_model = order.open_model or catalog.open_model
+        opened = {spec: open_model(spec, order.workspace.env) for spec in set(specs)}
         model, writer, judge = (opened[spec] for spec in specs)
         known = model.capabilities.cutoff
         cutoff = population.cutoff or (date.fromisoformat(known) if known else None)

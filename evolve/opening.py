@@ -18,7 +18,7 @@ from evolve.search.tactics import Tactics
 from evolve.trace import Trace
 from evolve.versions import Label, Version
 from evolve.workspace.folder import Workspace
-from evolve.workspace.module import SPLITS_FILE, Module
+from evolve.workspace.module import REFITS_FOLDER, SPLITS_FILE, Module
 from evolve.workspace.population import Limits
 
 
@@ -105,6 +105,8 @@ class Shelf:
         with self.workspace.lock(f"{module.name}.splits"):
             for path in (module.data, module.folder / SPLITS_FILE):
                 shutil.copyfile(path, snapshot / path.name)
+        if (module.folder / REFITS_FOLDER).is_dir():
+            shutil.copytree(module.folder / REFITS_FOLDER, snapshot / REFITS_FOLDER)
         storage.write(snapshot / SNAPSHOT_FILE, Export(module=module.name, decisions=list(remembered)))
         storage.write(snapshot.parent / "opening.json", opening)
 

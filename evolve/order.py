@@ -1,5 +1,6 @@
 """What a run is asked to do, and who watches it."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -14,8 +15,11 @@ from evolve.workspace.population import Limits, Population
 
 if TYPE_CHECKING:
     from evolve.gate.gate import Gate
+    from evolve.genome import Genome
     from evolve.jobs.base import BaseJob
     from evolve.models.budget import Budget
+    from evolve.models.protocol import Model
+    from evolve.models.spec import ModelSpec
     from evolve.result import Step
 
 
@@ -32,6 +36,8 @@ class Order:
     deadline: float | None = None
     compare: bool = False
     """Other populations run beside it, so its champion needs a score on the holdout."""
+    open_model: "Callable[[ModelSpec, Mapping[str, str]], Model] | None" = None
+    """In place of the catalog's, as for models that run on a cluster."""
 
     @cached_property
     def population_file(self) -> Population:
@@ -66,6 +72,9 @@ class Watcher:
 
     def generation(self, step: "Step") -> None:
         pass
+
+    def leader(self, genome: "Genome", step: "Step") -> None:
+        """The best genome after a generation. It comes just before `generation`."""
 
     def gate(self) -> None:
         """The search is over."""

@@ -16,6 +16,10 @@ _HEADROOM = 2
 """On the least dollars. Their estimate is rough, and a first generation that they cut short is all waste."""
 
 
+class ShortOfDollars(InputError):
+    """The dollars are too few to begin with."""
+
+
 @dataclass(frozen=True)
 class Purse:
     """A budget in the units that planning needs."""
@@ -53,7 +57,8 @@ class Purse:
         flags = [f"--max-calls {calls}"] if self.limits.calls < calls else []
         if self._lacks(usd):
             flags.append(f"--max-usd {math.ceil(100 * usd + 1e-6) / 100:.2f}")
-        return InputError(f"The budget is too small for {purpose}: {' '.join(flags)} would do.")
+        kind = ShortOfDollars if self._lacks(usd) else InputError
+        return kind(f"The budget is too small for {purpose}: {' '.join(flags)} would do.")
 
     def _searches(self, calls: int) -> bool:
         left = calls - calls // 3

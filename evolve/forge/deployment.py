@@ -42,12 +42,12 @@ def no_prompt(module: str) -> InputError:
     )
 
 
-def model_spec(workspace: Workspace, population: str, timeout: float) -> ModelSpec | None:
+def model_spec(workspace: Workspace, population: str, timeout: float, patience: float) -> ModelSpec | None:
     """Only the population's file names a model that is asked. Its patience is meant for nights."""
     if URI in workspace.env and population not in workspace.populations():
         return None
     spec = workspace.population(population).spec()
-    limits = {"timeout": min(spec.timeout, timeout), "patience": min(spec.patience, timeout)}
+    limits = {"timeout": min(spec.timeout, timeout), "patience": min(spec.patience, timeout, patience)}
     return spec.model_copy(update=limits)
 
 

@@ -43,6 +43,8 @@ class Options:
     refresh: float = 5.0
     timeout: float = 30.0
     source_timeout: float = 1.0
+    patience: float = MAX_SECONDS
+    """Seconds of errors after which the model is given up on, where that is less than `timeout`."""
 
     def __post_init__(self) -> None:
         if self.version is not None and (type(self.version) is not int or self.version < 1):
@@ -59,7 +61,7 @@ class Runtime:
         self.name, self._env, self._timeout = f"{module}.{population}", workspace.env, options.timeout
         if deployment.has_no_prompt(workspace, module, population):
             raise deployment.no_prompt(module)
-        self._spec = deployment.model_spec(workspace, population, options.timeout)
+        self._spec = deployment.model_spec(workspace, population, options.timeout, options.patience)
         files = deployment.module_files(workspace, module)
         self._observe = files.domain.observer(files.data, files.settings.of_domain) if files else as_given
         self._has_files, self.closed = files is not None, False

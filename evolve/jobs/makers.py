@@ -44,7 +44,7 @@ class Maker(ABC):
 def maker(order: Order, prepare: Prepare | None = None) -> Maker:
     """By default, the module says which."""
     if prepare is None:
-        prepare = PromptJob if order.module_files.prompted else _own_function(order)
+        prepare = PromptJob if order.module_files.prompted else own_function(order)
     return _ForEngine(order, prepare) if isinstance(prepare, Engine) else _ForPopulation(order, prepare)
 
 
@@ -79,7 +79,7 @@ class _ForEngine(Maker):
         return ProblemJob(self._workspace, module, self._engine, self.limits, champion=champion, store=store)
 
 
-def _own_function(order: Order) -> Engine:
+def own_function(order: Order) -> Engine:
     module = order.module_files
     if order.population != PARAMETERS:  # under a second name, it would get a second ledger
         raise InputError(f"{module.name} asks no model, so name no population for it.")

@@ -16,7 +16,7 @@ from evolve.plan import Purse
 from evolve.render import Form, Renderer
 from evolve.replay import Evaluator, Replay
 from evolve.search.space import MAX_DEMOS, Space
-from evolve.sources import context
+from evolve.sources import context, engines
 from evolve.sources.history import Archive
 from evolve.sources.log import Log
 from evolve.workspace.folder import Workspace
@@ -53,6 +53,8 @@ class PromptJob(ModelJob):
         )
         self.form = self._form(self.dataset)
         self.space = self._space(self.dataset, self.form)
+        if voices := engines.sources(workspace, module, loaded, self.remembered):
+            self.dataset = replace(self.dataset, sources={**self.dataset.sources, **voices})
         enabled = context.sources(workspace, module.settings.sources, self.dataset.sources)
         self.archive = Archive(
             workspace, module, loaded, placed, Log(module, self.remembered if enabled else ())

@@ -21,7 +21,7 @@ class Step(BaseModel):
     """A name that `--only` takes, such as "darwin", "meta" or "prompts"."""
     module: str
     population: str
-    """As in the registry: a population for "prompts", and otherwise the engine's name."""
+    """As in the registry: a population where one was asked, and otherwise the engine's name."""
     status: Status = "waiting"
     reason: str = ""
     """The gate's sentence, or why it was skipped or failed."""
@@ -43,6 +43,8 @@ class Step(BaseModel):
     refit_seconds: float = 0.0
     max_usd: float | None = None
     """Its share of the night's dollars, fixed before it starts."""
+    abandoned_usd: float = 0.0
+    """The part of `usd` that went to an interrupted run which changed settings kept from resuming."""
     bad_input: bool = False
     """It failed for its settings or data, which trying again will not mend."""
 

@@ -1,5 +1,6 @@
 """Sources and history for production, kept up to date off the request's path."""
 
+import logging
 import threading
 import time
 from collections.abc import Mapping
@@ -9,15 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from evolve import data
+from evolve.errors import InputError, RunError
 from evolve.memory.entry import utc
 from evolve.memory.store import Mark, Memory
-from evolve.sources import context
+from evolve.sources import context, engines
+from evolve.sources.champions import Champions
 from evolve.sources.history import Archive, View
 from evolve.sources.log import Log
 from evolve.workspace.folder import Workspace
-from evolve.workspace.module import SETTINGS_FILE, SPLITS_FILE, Module
+from evolve.workspace.module import REFITS_FOLDER, SETTINGS_FILE, SPLITS_FILE, Module
 from fitness.base import Case, History, Source
 from fitness.domain import Dataset, Timeline
+
+log = logging.getLogger("evolve.forge")
 
 _CATCH_UP = 100
 """The most new decisions that a request reads for itself. A larger import waits for `refresh`."""
@@ -44,6 +49,8 @@ class Live:
         self._log, self._mark = Log(self._module), Mark()
         self._wanted = self._new_outcomes = self._stale = False
         self._rested = 0.0
+        self._champions: Champions | None = None
+        self._heard: object = None
         self.refresh()
 
     def close(self) -> None:
@@ -71,10 +78,14 @@ class Live:
                 file = data.read(self._workspace, module)
                 self._read(module)
                 self._rebuild(module, file)
-                self.sources = context.sources(self._workspace, module.settings.sources, self._built_in())
+                self._heard = None
+                built_in = {**self._built_in(), **self._engines(module, file)}
+                self.sources = context.sources(self._workspace, module.settings.sources, built_in)
                 self._module, self._file, self._stamp = module, file, stamp
                 return
             self._read()
+            if self._file:
+                self.sources = self.sources | self._engines(module, self._file)
             if self._file and (self._stale or (self._new_outcomes and time.monotonic() >= self._rested)):
                 began = time.monotonic()
                 self._rebuild(module, self._file)
@@ -84,6 +95,29 @@ class Live:
     def _built_in(self) -> Mapping[str, Source]:
         assert self._archive
         return self._archive.dataset.sources
+
+    def _engines(self, module: Module, file: Dataset | Timeline) -> dict[str, Source]:
+        """The engines' sources, where a champion or the votes have changed since they were last made."""
+        names, champions = engines.speaking(module), {}
+        if names:
+            from evolve.sources.labs import with_needs
+
+            self._champions = self._champions or Champions(self._workspace, self._name)
+            try:
+                self._champions.read(with_needs(names))
+            except (InputError, RunError) as error:
+                if self._heard is None:
+                    log.warning("%s goes without its engines' newest champions: %s", self._name, error)
+            champions = dict(self._champions.params)
+        heard = champions, "leviathan" in names and self._mark
+        if heard == self._heard:
+            return {}
+        made = engines.sources(self._workspace, module, file, self._log.entries(), champions)
+        if isinstance(file, Timeline):
+            for name in names:  # so that no request waits while an engine works through the history
+                made[name](file.latest(), self.history(file.latest(), tags={}))
+        self._heard = heard
+        return {name: source for name, source in made.items() if name in module.settings.sources}
 
     def _rebuild(self, module: Module, file: Dataset | Timeline) -> None:
         self._new_outcomes, self._stale = False, True
@@ -123,7 +157,8 @@ class Live:
 
     def _files(self) -> object:
         folder = self._module.folder
-        return [_stat(path) for path in (folder / SETTINGS_FILE, folder / SPLITS_FILE, self._module.data)]
+        paths = [folder / SETTINGS_FILE, folder / SPLITS_FILE, self._module.data]
+        return [_stat(path) for path in (*paths, *sorted(folder.glob(f"{REFITS_FOLDER}/*.json")))]
 
 
 def _stat(path: Path) -> tuple[int, ...] | None:

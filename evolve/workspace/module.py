@@ -21,6 +21,7 @@ PROGRAM = "program"
 """The fitness of a module whose code, examples and metric come from Python, and not from its folder."""
 SETTINGS_FILE = "module.toml"
 SPLITS_FILE = "splits.json"
+REFITS_FOLDER = "refits"
 
 
 class GateSettings(Table):

@@ -12,6 +12,15 @@ from fitness.trading.clock import parse_span, show_span
 from fitness.trading.view import horizons
 
 
+class EngineSettings(BaseModel):
+    """An engine's budgets, in place of its usual ones."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+    experiments: int | None = Field(default=None, ge=1, le=10_000_000)
+    refit_experiments: int | None = Field(default=None, ge=1, le=10_000_000)
+
+
 class TradingSettings(BaseModel):
     """Each description finishes the sentence "It must be ..."."""
 
@@ -41,6 +50,10 @@ class TradingSettings(BaseModel):
     )
     families: dict[str, dict[str, Any]] | None = Field(
         default=None, description="a table for each family of strategies, such as [families.mine]"
+    )
+    engines: dict[str, EngineSettings] | None = Field(
+        default=None,
+        description="a table such as [engines.darwin], with experiments or refit_experiments from 1 to 10000000",
     )
 
     @field_validator("objective", "direction", "exchange", mode="before")

@@ -1,0 +1,110 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evolve.cli.output import Json, aside, emit, say, tell
+from evolve.errors import InputError
+
+if TYPE_CHECKING:
+    from evolve.night.record import Step
+
+_COLOURS = {"promoted": "green", "failed": "red"}
+
+
+def night(
+    until: Annotated[
+        str | None, typer.Option(help="Stop searching in time to finish by then, as in 06:30.")
+    ] = None,
+    max_usd: Annotated[float | None, typer.Option(help="The dollar cap for the whole night.")] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(help="An engine to run, such as darwin or prompts. Repeat it for more."),
+    ] = None,
+    module: Annotated[
+        list[str] | None, typer.Option(help="By default your own modules, or else the starters.")
+    ] = None,
+    experiments: Annotated[
+        list[str] | None, typer.Option(help="ENGINE=N in place of the usual number, or N for every search.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="By default, each finished run moves on to the next.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="Processes to work in. By default, one for each core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(help="A Dask scheduler's address, as in tcp://HOST:8786.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Run every engine and then prompt evolution, within one deadline and one dollar cap."""
+    import sys
+    from contextlib import redirect_stdout
+
+    from evolve import rounds
+    from evolve.cli.progress import Bars, Terminal
+    from evolve.night.run import run_night
+    from evolve.night.shift import Listener, Request
+    from evolve.order import Order, Watcher
+    from evolve.workspace.folder import Workspace
+
+    results = sys.stdout
+
+    class Printer(Listener):
+        def note(self, text: str) -> None:
+            tell(text)
+
+        @contextmanager
+        def watching(self, order: Order) -> Iterator[Watcher]:
+            with Bars() as bars:
+                yield Terminal(bars, order)
+
+        def ended(self, step: "Step") -> None:
+            with redirect_stdout(results):
+                emit(step.model_dump()) if json else _show(step)
+
+    request = Request(
+        only=tuple(name.strip().lower() for names in only or () for name in names.split(",")),
+        modules=tuple(module or ()),
+        deadline=rounds.deadline(until) if until else None,
+        max_usd=max_usd,
+        seed=seed,
+        experiments=dict(map(_budget, experiments or ())),
+    )
+    try:
+        with aside():
+            done, page = run_night(Workspace.find(), request, Printer(), jobs=jobs, scheduler=scheduler)
+    except KeyboardInterrupt:
+        tell("Interrupted. The same command resumes the night.")
+        raise typer.Exit(130) from None
+    statuses = [step.status for step in done.steps]
+    counts = [f"{statuses.count(s)} {s}" for s in ("promoted", "kept", "skipped", "failed") if s in statuses]
+    (tell if json else say)(
+        f"Night {done.night_id}: {', '.join(counts)}, for ${done.usd:,.2f}."
+        + (f" Read {page}" if page else "")
+    )
+    raise typer.Exit(max((1 + step.bad_input for step in done.steps if step.status == "failed"), default=0))
+
+
+def _budget(given: str) -> tuple[str, int]:
+    name, _, number = (part.strip() for part in given.rpartition("="))
+    if not number.isdecimal() or len(number) > 8 or not 0 < int(number) <= 10_000_000:
+        raise InputError(
+            f"--experiments {given!r} needs a number from 1 to 10000000: write it as darwin=8000."
+        )
+    return name.lower(), int(number)
+
+
+def _show(step: "Step") -> None:
+    spent = [
+        *([f"{step.experiments:,} experiments"] if step.experiments else []),
+        *([f"{step.refits:,} refits"] if step.refits else []),
+        *([f"{step.calls:,} calls"] if step.calls else []),
+        *([f"${step.usd:,.2f}"] if step.usd else []),
+        f"{step.seconds:,.0f} s",
+    ]
+    say(f"{step.module}.{step.population}: {step.status} ({', '.join(spent)})", _COLOURS.get(step.status))
+    for line in (step.reason, *step.findings):
+        say(f"  {line}")

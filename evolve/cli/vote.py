@@ -1,0 +1,42 @@
+from typing import Annotated
+
+import typer
+
+from evolve.cli.options import ModuleName
+from evolve.cli.output import Json, aside, emit, say, table, tell
+
+
+def vote(
+    module: ModuleName,
+    timeout: Annotated[
+        float, typer.Option(help="Seconds for a model's reply, after which it abstains.")
+    ] = 30,
+    json: Json = False,
+) -> None:
+    """Ask every population about the latest bar, record the votes, and show Leviathan's verdict."""
+    from dataclasses import asdict
+
+    from evolve.night.vote import vote as hold_vote
+    from evolve.workspace.folder import Workspace
+
+    with aside():
+        time, ballots = hold_vote(Workspace.find(), module, timeout=timeout, note=tell)
+    if json:
+        for ballot in ballots:
+            emit({"module": module, "time": time.isoformat(), **asdict(ballot)})
+    else:
+        say(f"{module}, on the bar that closed at {time:%Y-%m-%d %H:%M} UTC:")
+        table(
+            ["voter", "vote", "confidence", "version", ""],
+            (
+                [
+                    ballot.voter,
+                    ballot.vote or "abstains",
+                    "" if ballot.confidence is None else f"{ballot.confidence:.0%}",
+                    ballot.version or "",
+                    ballot.reason,
+                ]
+                for ballot in ballots
+            ),
+        )
+    raise typer.Exit(0 if any(ballot.vote for ballot in ballots) else 1)

@@ -1,0 +1,107 @@
+"""The audit of the engines: do their refits, and their lines for a prompt, depend on later data?"""
+
+import math
+import random
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import cast
+
+from evolve.memory.entry import Entry
+from evolve.night import refit
+from evolve.sources import labs, refits
+from evolve.sources.champions import Champions
+from evolve.sources.refits import Refit
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+from fitness.base import Case, History
+from fitness.parameters import Params
+from fitness.trading.bars import load_bars
+from fitness.trading.engines import ENGINES, Lab
+from fitness.trading.timeline import Market
+
+Difference = tuple[str, datetime, str, str]
+"""An engine, a time, and what it had there before and after later data was altered."""
+
+_DECISIONS_A_REFIT = 10
+_DECISIONS_A_LINE = 4
+_FEWEST_LINES = 3
+_OTHER = {"BUY": "SELL", "SELL": "HOLD"}
+
+
+@dataclass(frozen=True)
+class Auditor:
+    workspace: Workspace
+    module: Module
+    market: Market
+    entries: Sequence[Entry]
+    rng: random.Random
+
+    @property
+    def parts(self) -> list[str]:
+        """The engines that have had a night, and those that are enabled and still say nothing."""
+        return [name for name in ENGINES if name in self.module.settings.sources or self._has_run(name)]
+
+    def differences(self, cases: Sequence[Case]) -> Iterator[Difference]:
+        """Each engine works through the whole history anew, so it is tried at only some of the decisions."""
+        names = list(filter(self._has_run, ENGINES))
+        champions = Champions(self.workspace, self.module.name).read(names)
+        for name in names:
+            yield from self._refits(name, math.ceil(len(cases) / _DECISIONS_A_REFIT), champions.get(name))
+        if speakers := [name for name in names if ENGINES[name].speaks]:
+            count = min(max(len(cases) // _DECISIONS_A_LINE, _FEWEST_LINES), len(cases))
+            yield from self._lines(speakers, self.rng.sample(cases, count))
+
+    def _refits(self, name: str, count: int, champion: Params | None) -> Iterator[Difference]:
+        """Fit again, on altered bars: some refits by chance, and each that looks like today's champion."""
+        lab, stored = self._lab([name]), refits.read(self.module, name) or []
+        suspects = [own for own in stored if own.params == champion != ENGINES[name].seed(lab)]
+        others = [own for own in stored if own not in suspects]
+        for own in (*suspects, *self.rng.sample(others, min(count, len(others)))):
+            again = refit.fit(
+                ENGINES[name], self._altered(lab, own.time), own.experiments, math.inf, own.time
+            )
+            if again != own.params:
+                yield name, own.time, *_contrast(own, again or {})
+                return
+
+    def _lines(self, names: Sequence[str], cases: Sequence[Case]) -> Iterator[Difference]:
+        lab, unused = labs.for_prompts(self._lab(names)), cast(History, None)
+        for case in cases:
+            assert case.time
+            altered = self._altered(lab, case.time)
+            for name in names:
+                before, after = (ENGINES[name].source(own)(case, unused) or "" for own in (lab, altered))
+                if before != after:
+                    yield name, case.time, before, after
+
+    def _has_run(self, name: str) -> bool:
+        return refits.path(self.module, name).exists()
+
+    def _lab(self, names: Sequence[str]) -> Lab:
+        return labs.lab(self.workspace, self.module, self.market, self.entries, names)
+
+    def _altered(self, lab: Lab, time: datetime) -> Lab:
+        """With other bars, other votes and other refits after `time`."""
+        module, rng = self.module, self.rng
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, module.data.name)
+            module.domain.alter_after(module.data, module.settings.of_domain, file, time, rng)
+            bars = load_bars(file)
+        votes = {
+            name: [v._replace(answer=_OTHER.get(v.answer, "BUY")) if v.time > time else v for v in own]
+            for name, own in lab.votes.items()
+        }
+        schedules = {}
+        for name, own in lab.schedules.items():
+            drawn = {key: p.from_unit(rng.random()) for key, p in ENGINES[name].parameters(lab).items()}
+            schedules[name] = [(when, drawn if when > time else params) for when, params in own]
+        return replace(lab, bars=bars, votes=votes, schedules=schedules)
+
+
+def _contrast(stored: Refit, again: Params) -> tuple[str, str]:
+    names = [name for name in {**stored.params, **again} if stored.params.get(name) != again.get(name)][:2]
+    old, new = (", ".join(f"{name} = {own.get(name)}" for name in names) for own in (stored.params, again))
+    return f"the stored refit's {old}", f"a fresh refit's {new}"

@@ -1,0 +1,33 @@
+"""What `night` and `vote` do first: pull new bars, and settle past votes."""
+
+from contextlib import closing
+
+from evolve.add import pull
+from evolve.errors import InputError
+from evolve.memory.entry import same
+from evolve.memory.settled import Settled
+from evolve.memory.store import Memory
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+
+
+def catch_up(workspace: Workspace, module: Module) -> list[str]:
+    """Gives lines on what happened. An exchange that cannot be asked leaves the bars as they were."""
+    notes = []
+    if exchange := module.settings.of_domain.get("exchange"):
+        try:
+            added = pull(workspace, module.name).facts["added"]
+            notes.append(f"{module.name}: pulled {added:,} new bars from {exchange}.")
+        except (InputError, OSError) as error:
+            notes.append(f"Warning: {module.name} goes on with the bars that it has. {error}")
+    with closing(Memory(workspace)) as memory:
+        if stored := {entry.id: entry.outcome for entry in memory.entries(module.name)}:
+            votes = Settled.of(workspace, module.name).entries
+            news = [
+                (v.id, v.outcome, v.known_at)
+                for v in votes
+                if v.outcome and not same(v.outcome, stored.get(v.id))
+            ]
+            if count := memory.record_outcomes(module.name, news):
+                notes.append(f"{module.name}: settled {count:,} past {'vote' if count == 1 else 'votes'}.")
+    return notes

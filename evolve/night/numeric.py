@@ -1,0 +1,108 @@
+"""The steps that ask no model: Meta-Harness, a trading module's engines, and a user's own function."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from evolve import data
+from evolve.errors import InputError, LimitReached
+from evolve.jobs import makers
+from evolve.jobs.problem import Engine, Ground
+from evolve.meta import problems, study
+from evolve.night import refit
+from evolve.night.record import Step
+from evolve.night.shift import Shift, Skip
+from evolve.sources import labs
+from evolve.sources.champions import Champions
+from evolve.workspace.module import Module
+from fitness.base import Case
+from fitness.problem import Problem
+from fitness.trading.engines import ENGINES, Lab
+from fitness.trading.settings import EngineSettings
+from fitness.trading.timeline import Market
+
+
+def meta(shift: Shift, step: Step) -> None:
+    workspace, trials = shift.workspace, shift.request.experiments.get(step.engine, study.TRIALS)
+    if (module := workspace.module(step.module)).prompted:
+        _market(shift, module)
+    try:
+        own = problems.of_module(workspace, step.module)
+    except problems.Unsuitable as reason:
+        raise Skip(str(reason)) from None
+    shift.listener.note(f"{step.module}.meta: up to {trials:,} trials of {own.engine}'s search.")
+    seed, deadline = shift.request.seed or 0, shift.deadline()
+    found = study.improve(
+        workspace, step.module, own, trials=trials, deadline=deadline, map=shift.spread.map, seed=seed
+    )
+    step.status, step.reason = "promoted" if found.adopted else "kept", found.sentence
+    step.experiments, step.facts = found.experiments, {"trials": found.trials, **found.tactics.model_dump()}
+
+
+def function(shift: Shift, step: Step) -> None:
+    order = shift.order(step)
+    _search(shift, step, makers.own_function(order))
+
+
+def engine(shift: Shift, step: Step) -> None:
+    workspace, name = shift.workspace, step.engine
+    if name in workspace.populations():
+        raise InputError(f"The population {name!r} would share the engine's champion: rename its file.")
+    module = workspace.module(step.module)
+    market, entries = _market(shift, module), data.remembered(workspace, module)
+    own = market.settings.engines or {}
+
+    def lab(of: str) -> Lab:
+        return labs.lab(workspace, module, market, entries, [of])
+
+    # Those that it needs are done already, unless --only has left them out.
+    for each in labs.with_needs([name]):
+        budget = own.get(each, EngineSettings()).refit_experiments or ENGINES[each].refit_experiments
+        _refit(shift, step, refit.Refitter(workspace, module, ENGINES[each], lab(each), budget))
+    experiments = own.get(name, EngineSettings()).experiments or ENGINES[name].experiments
+    today = lab(name)
+    _search(shift, step, Engine(partial(_pose, name), experiments, terms=refit.code(workspace, today)))
+    champions = Champions(workspace, module.name).read(labs.with_needs([name]))
+    lines, facts = ENGINES[name].findings(today.live(champions), champions[name])
+    step.findings, step.facts = list(lines), dict(facts)
+
+
+def _market(shift: Shift, module: Module) -> Market:
+    market = data.read(shift.workspace, module)
+    assert isinstance(market, Market)
+    if unknown := (market.settings.engines or {}).keys() - ENGINES.keys():
+        raise InputError(f"module.toml has [engines.{min(unknown)}]: choose from {', '.join(ENGINES)}.")
+    try:
+        labs.lab(shift.workspace, module, market, (), ())
+    except InputError as reason:  # too few bars or too many, which is no fault in a module for prompts
+        raise Skip(str(reason)) from None
+    return market
+
+
+def _refit(shift: Shift, step: Step, refitter: refit.Refitter) -> None:
+    """They may take more than the step's share of the time, since later steps need them too."""
+    start, before = time.monotonic(), step.refit_seconds
+    try:
+        for made in refitter.update(shift.spread, shift.limit):
+            step.refits += 1
+            step.refit_seconds = round(before + time.monotonic() - start, 2)
+            shift.save()
+            shift.listener.note(f"{step.module}.{refitter.engine.name}: refitted for {made.time:%Y-%m-%d}.")
+    except LimitReached as reason:
+        raise Skip(str(reason)) from None
+
+
+def _pose(name: str, ground: Ground) -> tuple[Problem, Sequence[Case]]:
+    assert isinstance(ground.data, Market)
+    lab = labs.lab(ground.workspace, ground.module, ground.data, ground.remembered, [name])
+    return ENGINES[name].problem(lab), lab.cases
+
+
+def _search(shift: Shift, step: Step, engine: Engine) -> None:
+    order = replace(shift.order(step), max_calls=shift.experiments(step.engine))
+    try:
+        shift.run(step, order, replace(engine, map=shift.spread.map))
+    except InputError as error:
+        error.args = (str(error).replace("--max-calls ", f"--experiments {step.engine}="),)
+        raise

@@ -1,0 +1,81 @@
+"""A new night's steps, from the table, the workspace and the flags."""
+
+import math
+from contextlib import suppress
+
+from evolve.errors import InputError
+from evolve.night import prompts
+from evolve.night.record import Step
+from evolve.night.shift import EVERY, Request, Shift
+from evolve.night.steps import STAGES
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+
+SETTINGS = "settings"
+"""The engine of the step that stands for a module whose file cannot be read."""
+
+
+def check(workspace: Workspace, request: Request) -> None:
+    for name in (*request.only, *request.experiments.keys() - {EVERY}):
+        if name not in STAGES:
+            raise InputError(f"There is no engine {name!r}: choose from {', '.join(STAGES)}.")
+    if prompts.NAME in request.experiments:
+        raise InputError("Prompts count calls, and not experiments: set `calls` in the population's file.")
+    if request.max_usd is not None and not 0 <= request.max_usd < math.inf:
+        raise InputError(f"--max-usd {request.max_usd} is no sum of dollars: give 0 or more.")
+    for name in request.modules:
+        workspace.module(name)
+    if not workspace.modules():
+        raise InputError("This workspace has no module: run `evolve add`, or `evolve init` for starters.")
+
+
+def steps(shift: Shift) -> list[Step]:
+    """One faulty file costs only its own steps."""
+    workspace, request = shift.workspace, shift.request
+    stages = {name: stage for name, stage in STAGES.items() if name in (request.only or STAGES)}
+    modules: dict[str, Module] = {}
+    faults: dict[str, str] = {}
+    for name in request.modules or workspace.modules():
+        try:
+            modules[name] = workspace.module(name)
+        except InputError as error:
+            faults[name] = str(error)
+    own = [name for name, module in modules.items() if request.modules or not module.settings.starter]
+    usual = own if own or faults else list(modules)
+    wishes = _wishes(shift, usual) if any(stage.asks for stage in stages.values()) else {}
+    wanted = {*usual, *(name for names in wishes.values() for name in names)}
+    for name in sorted(wanted - modules.keys() - faults.keys()):
+        faults[name] = "A population lists this module, which does not exist: correct its `modules`."
+
+    planned = [
+        Step(engine=SETTINGS, module=name, population=SETTINGS, status="failed", reason=why, bad_input=True)
+        for name, why in faults.items()
+    ]
+    for engine, stage in stages.items():
+        for name in (name for name, module in modules.items() if name in wanted and stage.suits(module)):
+            # With no population at all, one step under the stage's name says why nothing was asked.
+            asked = stage.asks and wishes
+            runners = [who for who, names in wishes.items() if name in names] if asked else [engine]
+            planned += [Step(engine=engine, module=name, population=who) for who in runners]
+    if not planned:
+        raise InputError(
+            f"Nothing would run: {', '.join(stages)} cannot work on {', '.join(usual)}. "
+            "Name another module with --module, or leave out --only."
+        )
+    return planned
+
+
+def _wishes(shift: Shift, usual: list[str]) -> dict[str, list[str]]:
+    """The modules of each population that can run."""
+    workspace, wishes, absent = shift.workspace, {}, []
+    for name in workspace.populations():
+        wishes[name] = usual
+        with suppress(InputError):  # its steps will report the fault
+            if why := prompts.absence(workspace, name, shift.spread):
+                absent.append(f"{name} ({why})")
+                del wishes[name]
+            elif not shift.request.modules:
+                wishes[name] = list(workspace.population(name).modules) or usual
+    if absent:
+        shift.note(f"Populations left out: {', '.join(absent)}.")
+    return wishes

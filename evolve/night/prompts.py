@@ -1,0 +1,100 @@
+"""Prompt evolution in the night: who takes part, and each run's share of the dollars."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from evolve import rounds
+from evolve.errors import InputError
+from evolve.models import catalog
+from evolve.models.protocol import Model
+from evolve.models.remote import RemoteModel
+from evolve.models.spec import ModelSpec
+from evolve.night.record import Step
+from evolve.night.shift import Shift, Skip
+from evolve.night.spread import Spread
+from evolve.plan import ShortOfDollars
+from evolve.workspace.folder import Workspace
+
+NAME = "prompts"
+
+
+def absence(workspace: Workspace, name: str, spread: Spread | None = None) -> str | None:
+    """What a population lacks, if anything: its key, or the extra that a local model needs."""
+    spec = workspace.population(name).spec()
+    if (keys := catalog.key_variables(spec)) and not any(key in workspace.env for key in keys):
+        return f"{keys[0]} is not set"
+    if spec.provider == "local":
+        try:
+            _open(spread, spec, workspace.env).check()
+        except InputError:
+            return "the `local` extra is not installed"
+    return None
+
+
+def evolve_prompt(shift: Shift, step: Step) -> None:
+    workspace = shift.workspace
+    if workspace.module(step.module).is_program:
+        raise Skip("It is a program, which is evolved from Python.")
+    if step.population not in workspace.populations():
+        raise Skip("No population has its key: set one in the environment or in .env.")
+    peers = [other for other in shift.night.steps if (other.engine, other.module) == (NAME, step.module)]
+    own = _appetite(workspace, step)
+    if shift.night.max_usd is not None and own and step.max_usd is None:
+        step.max_usd = _share(shift, step, shift.night.max_usd)
+        shift.save()
+    order = replace(
+        shift.order(step),
+        max_usd=step.max_usd,
+        compare=len(peers) > 1,
+        open_model=partial(_open, shift.spread),
+    )
+    try:
+        ending = shift.run(step, order)
+    except ShortOfDollars as error:
+        if step.max_usd is None or step.max_usd >= own:
+            raise
+        raise Skip(
+            f"Its share of the night's dollars is ${step.max_usd:.2f}. For this run alone: {error}"
+        ) from None
+    if ending:
+        shift.endings.append(ending)
+    if len(rivals := [end for end in shift.endings if end.result.module == step.module]) > 1:
+        rounds.standings(rivals)
+
+
+def _share(shift: Shift, step: Step, cap: float) -> float:
+    """An even share of what is left, after those whose own cap is below that have had theirs."""
+    steps = shift.night.steps
+    left = max(cap - sum(other.usd for other in steps if other is not step), 0)
+    later = [
+        _appetite(shift.workspace, s) for s in steps if s.engine == NAME and not s.over and s is not step
+    ]
+    own = _appetite(shift.workspace, step)
+    wants = sorted(filter(None, [own, *later]))
+    while len(wants) > 1 and wants[0] < min(left / len(wants), own):
+        left -= wants.pop(0)
+    return min(math.floor(1e6 * left / len(wants)) / 1e6, own)
+
+
+def _appetite(workspace: Workspace, step: Step) -> float:
+    """The most that a step may spend by its population's file. 0 where its models are free."""
+    with suppress(InputError):  # its own step will report the fault
+        population = workspace.population(step.population)
+        specs = [population.spec(other) for other in (None, population.writer, population.judge)]
+        if not all(map(_free, specs)):
+            return math.inf if population.budget.usd is None else population.budget.usd
+    return 0.0
+
+
+def _free(spec: ModelSpec) -> bool:
+    return not (spec.price.input or spec.price.output) if spec.price else spec.provider == "local"
+
+
+def _open(spread: Spread | None, spec: ModelSpec, env: Mapping[str, str]) -> Model:
+    """On one machine a local model stays in this process, where torch uses every core."""
+    if spread and spread.remote and spec.provider == "local":
+        return RemoteModel(spec, spread.map)
+    return catalog.open_model(spec, env)

@@ -1,0 +1,143 @@
+"""One night from top to bottom: bars, steps, page."""
+
+import hashlib
+import secrets
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import Timeout
+
+from evolve.errors import InputError, RunError
+from evolve.night import market, plan, record
+from evolve.night.record import Night, Step
+from evolve.night.shift import Listener, Request, Shift, Skip
+from evolve.night.spread import open_spread
+from evolve.night.steps import STAGES, trades
+from evolve.workspace.folder import Workspace
+
+FOR_PROMPTS = 0.5
+"""The share of the time that the engines leave alone, where any population runs."""
+
+
+def run_night(
+    workspace: Workspace,
+    request: Request,
+    listener: Listener,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> tuple[Night, Path | None]:
+    """Gives the finished night, and its page."""
+    plan.check(workspace, request)
+    with _alone(workspace), closing(open_spread(jobs, scheduler)) as spread:
+        shift = Shift(workspace, request, _open(workspace, request, listener), spread, listener)
+        night = shift.night
+        if not night.steps:
+            night.steps = plan.steps(shift)
+            _catch_up(shift)  # not on a resume, so that all of a night's steps see the same bars
+        night.until = datetime.fromtimestamp(request.deadline, UTC) if request.deadline else None
+        engines_end = _engines_end(shift)
+        for step in night.steps:
+            if not step.over:
+                asks = STAGES[step.engine].asks
+                shift.limit = request.deadline if asks else engines_end
+                shift.sharers = sum(not s.over and STAGES[s.engine].asks == asks for s in night.steps)
+                _take(shift, step)
+            listener.ended(step)
+        night.finished = datetime.now(UTC)
+        shift.save()
+        return night, _page(shift)
+
+
+def _open(workspace: Workspace, request: Request, listener: Listener) -> Night:
+    """The interrupted night of the same command, or else a draft of a new one."""
+    chosen = [sorted(set(request.only)), sorted(set(request.modules)), sorted(request.experiments.items())]
+    command = hashlib.sha256(repr([*chosen, request.max_usd, request.seed]).encode()).hexdigest()[:16]
+    for night_id in reversed(record.nights(workspace)):
+        with suppress(InputError):  # a damaged record must not stop every night to come
+            if (night := record.read(workspace, night_id)).command == command:
+                if night.finished:
+                    break
+                listener.note(f"Resuming night {night_id}. Its finished steps stand.")
+                return night
+    now = datetime.now(UTC)
+    night_id = f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{secrets.token_hex(2)}"
+    return Night(night_id=night_id, command=command, started=now, max_usd=request.max_usd, seed=request.seed)
+
+
+def _catch_up(shift: Shift) -> None:
+    for name in dict.fromkeys(step.module for step in shift.night.steps):
+        with suppress(InputError):  # its steps will report the fault
+            if trades(module := shift.workspace.module(name)):
+                for line in market.catch_up(shift.workspace, module):
+                    shift.note(line)
+
+
+def _engines_end(shift: Shift) -> float | None:
+    deadline, known = shift.request.deadline, shift.workspace.populations()
+    asking = any(not s.over and STAGES[s.engine].asks and s.population in known for s in shift.night.steps)
+    return deadline - FOR_PROMPTS * (deadline - time.time()) if deadline and asking else deadline
+
+
+def _take(shift: Shift, step: Step) -> None:
+    stage, start = STAGES[step.engine], time.monotonic()
+    step.usd = shift.spent(step)  # a killed run's dollars count, even if it cannot go on
+    try:
+        for other in shift.night.steps:
+            if other.module == step.module and other.engine in stage.needs:
+                if other.status == "failed":
+                    raise Skip(f"It needs {other.engine}, which failed.")
+                if other.status == "skipped":
+                    raise Skip(f"It needs {other.engine}, which was skipped. {other.reason}")
+        if shift.limit and time.time() >= shift.limit:
+            rest = "The deadline came" if shift.limit == shift.request.deadline else "The engines' time ended"
+            raise Skip(f"{rest} before it could start.")
+        step.status = "running"
+        shift.save()
+        stage.work(shift, step)
+    except Skip as reason:
+        step.status, step.reason = "skipped", str(reason)
+    except Exception as error:
+        if step.over:  # the gate has spoken, and the registry shows it
+            shift.note(f"Warning: {step.module}.{step.population} has no findings. {_cause(error)}")
+        else:
+            step.status, step.reason, step.bad_input = "failed", _cause(error), isinstance(error, InputError)
+    except BaseException:
+        step.status = "running"
+        raise
+    finally:
+        step.seconds = round(step.seconds + time.monotonic() - start, 2)
+        shift.save()
+
+
+def _page(shift: Shift) -> Path | None:
+    try:
+        from evolve.report import write_night
+
+        return write_night(shift.workspace, shift.night.night_id)
+    except Exception as error:
+        shift.note(f"Warning: the night's page could not be written. {_cause(error)}")
+        shift.save()
+        return None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, InputError | RunError):
+        return " ".join(str(error).split())
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    text = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+    return f"{text} ({Path(frame.filename).name}, line {frame.lineno})."
+
+
+@contextmanager
+def _alone(workspace: Workspace) -> Iterator[None]:
+    try:
+        lock = workspace.lock("night").acquire(blocking=False)
+    except Timeout:
+        raise InputError("A night is already running in this workspace: wait for it, or stop it.") from None
+    with lock:
+        yield

@@ -1,0 +1,139 @@
+"""What a night is asked to do, and what each of its steps gets to work with."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, cast
+
+from evolve import storage
+from evolve.jobs.makers import Prepare
+from evolve.models.journal import Journal
+from evolve.night import record
+from evolve.night.record import Night, Step
+from evolve.night.spread import Spread
+from evolve.opening import Shelf
+from evolve.order import Order, Watcher
+from evolve.result import Result
+from evolve.run import Ending, run
+from evolve.workspace.folder import Workspace
+
+if TYPE_CHECKING:
+    from evolve.gate.gate import Gate
+    from evolve.jobs.base import BaseJob
+    from evolve.models.budget import Budget
+
+EVERY = ""
+"""In `Request.experiments`, for the steps that it does not name."""
+
+
+class Skip(Exception):
+    """A step cannot run tonight, through nobody's fault."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    only: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    deadline: float | None = None
+    max_usd: float | None = None
+    seed: int | None = None
+    experiments: Mapping[str, int] = field(default_factory=dict)
+
+
+class Listener:
+    """Hears how a night is going. This one ignores it all."""
+
+    def note(self, text: str) -> None:
+        pass
+
+    def watching(self, order: Order) -> AbstractContextManager[Watcher]:
+        return nullcontext(Watcher())
+
+    def ended(self, step: Step) -> None:
+        """Also for the steps that a resumed night had finished before."""
+
+
+@dataclass
+class Shift:
+    workspace: Workspace
+    request: Request
+    night: Night
+    spread: Spread
+    listener: Listener
+    limit: float | None = None
+    """When the present step's part of the night ends: the engines', or the prompts'."""
+    sharers: int = 1
+    """The steps that have the time until then, the present one included."""
+    endings: list[Ending] = field(default_factory=list)
+    """Tonight's prompt runs, for the leaderboards."""
+
+    def save(self) -> None:
+        record.write(self.workspace, self.night)
+
+    def note(self, text: str) -> None:
+        if text not in self.night.notes:
+            self.night.notes.append(text)
+        self.listener.note(text)
+
+    def deadline(self) -> float | None:
+        """An even share of the time left. What a step does not use passes on."""
+        now = time.time()
+        return self.limit and now + (self.limit - now) / self.sharers
+
+    def experiments(self, name: str) -> int | None:
+        return self.request.experiments.get(name, self.request.experiments.get(EVERY))
+
+    def order(self, step: Step) -> Order:
+        return Order(
+            self.workspace, step.module, step.population, seed=self.request.seed, deadline=self.deadline()
+        )
+
+    def run(self, step: Step, order: Order, prepare: Prepare | None = None) -> Ending | None:
+        """Run or resume the step's search and gate. None where that had ended, and only the record had not."""
+        shelf, ending = Shelf(self.workspace, step.module, step.population), None
+
+        def begin(budget: "Budget") -> None:
+            opening = shelf.unfinished()
+            assert opening
+            if step.run_id != opening.run_id:
+                step.abandoned_usd, step.run_id = self.spent(step), opening.run_id
+                self.save()
+            if step.max_usd is not None:
+                budget.max_usd = min(budget.max_usd, max(step.max_usd - step.abandoned_usd, 0))
+
+        if step.run_id and (file := shelf.folder / step.run_id / "result.json").exists():
+            result = storage.read(Result, file)
+        else:
+            try:
+                with self.listener.watching(order) as watcher:
+                    ending = run(order, cast(Watcher, _Hooked(watcher, begin)), prepare)
+            finally:
+                step.usd = self.spent(step)
+            result = ending.result
+        step.usd = self.spent(step)
+        step.status, step.reason = "promoted" if result.promoted else "kept", result.verdict.sentence
+        step.run_id, step.version = result.run_id, result.version
+        step.calls, step.experiments = (result.calls, 0) if result.unit == "calls" else (0, result.calls)
+        return ending
+
+    def spent(self, step: Step) -> float:
+        """From the journal, which no interruption can outrun."""
+        if not step.run_id:
+            return step.abandoned_usd
+        with closing(Journal(self.workspace.journal, step.run_id)) as journal:
+            return round(step.abandoned_usd + journal.usd(), 10)
+
+
+class _Hooked:
+    """A watcher that first tells the night that a run has opened, before anything is spent."""
+
+    def __init__(self, inner: Watcher, begin: Callable[["Budget"], None]) -> None:
+        self._inner, self._begin = inner, begin
+
+    def begin(self, job: "BaseJob", gate: "Gate", budget: "Budget") -> None:
+        self._begin(budget)
+        self._inner.begin(job, gate, budget)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._inner, name)

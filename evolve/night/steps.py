@@ -1,0 +1,37 @@
+"""The night's table: what runs, on which modules, and after what."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from evolve.meta.problems import has_problems
+from evolve.night import numeric, prompts
+from evolve.night.record import Step
+from evolve.night.shift import Shift
+from evolve.workspace.module import PARAMETERS, Module
+from fitness.trading.engines import ENGINES
+
+
+@dataclass(frozen=True)
+class Stage:
+    work: Callable[[Shift, Step], None]
+    """Fills in the step, or raises: `Skip` where it cannot run tonight, and anything else where it fails."""
+    suits: Callable[[Module], bool]
+    needs: tuple[str, ...] = ()
+    """Earlier stages. It is skipped for a module on which one of them failed or was skipped."""
+    asks: bool = False
+    """It runs for each population, in the time that is set aside for models."""
+
+
+def trades(module: Module) -> bool:
+    return module.settings.fitness == "trading"
+
+
+STAGES: dict[str, Stage] = {
+    # Nothing needs it: without tonight's tactics, a search has the last that were adopted.
+    "meta": Stage(numeric.meta, has_problems),
+    **{name: Stage(numeric.engine, trades, engine.needs) for name, engine in ENGINES.items()},
+    PARAMETERS: Stage(numeric.function, lambda module: not module.prompted),
+    # Nor does a prompt need tonight's engines, since the stored refits hold for every past case.
+    prompts.NAME: Stage(prompts.evolve_prompt, lambda module: module.prompted, asks=True),
+}
+"""In the order in which they run."""

@@ -1,0 +1,118 @@
+"""All populations' votes on the latest bar, and Leviathan's verdict."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from evolve import data
+from evolve.errors import InputError, RunError
+from evolve.forge.runtime import Options, Runtime
+from evolve.night.market import catch_up
+from evolve.night.prompts import absence
+from evolve.sources import labs
+from evolve.sources.champions import Champions
+from evolve.tracking.registry import entries
+from evolve.tracking.store import Store
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+from fitness.trading.bars import Bars
+from fitness.trading.clock import close_time, count_closed
+from fitness.trading.engines import LEVIATHAN
+from fitness.trading.timeline import Market
+from fitness.trading.view import bars_needed
+
+_PATIENCE = 3.0
+"""Seconds of errors after which a provider counts as down."""
+_SOURCE_SECONDS = 300.0
+_WEEK = timedelta(weeks=1)
+
+
+@dataclass(frozen=True)
+class Ballot:
+    voter: str
+    """A population, or "leviathan" for the verdict."""
+    vote: str | None = None
+    """None where it abstains."""
+    confidence: float | None = None
+    """For Leviathan, the share of the weight cast."""
+    version: int | None = None
+    reason: str = ""
+    """Why it abstains, or what it went without."""
+    decision_id: str | None = None
+
+
+def vote(
+    workspace: Workspace,
+    name: str,
+    *,
+    timeout: float,
+    note: Callable[[str], None],
+    now: datetime | None = None,
+) -> tuple[datetime, list[Ballot]]:
+    """The latest bar's close, and the ballots. Leviathan's comes last."""
+    options = Options(timeout=timeout, patience=_PATIENCE, source_timeout=_SOURCE_SECONDS, refresh=3600)
+    if (module := workspace.module(name)).settings.fitness != "trading":
+        raise InputError(f"{name} is not a trading module, so it has no bar to vote on: use `evolve decide`.")
+    for line in catch_up(workspace, module):
+        note(line)
+    market = data.read(workspace, module)
+    assert isinstance(market, Market)
+    now = now or datetime.now(UTC)
+    market = Market(market.facts(now), market.settings)  # an export may end with a bar still forming
+    if stale(market.bars, now):
+        remedy = "Pull again later" if market.settings.exchange else "Name its exchange in module.toml"
+        raise InputError(
+            f"{name}'s bars are stale: the last closed at {market.end:%Y-%m-%d %H:%M} UTC. {remedy}, "
+            f"or add newer ones with `evolve add {name} --data FILE`."
+        )
+    registered = {population for owner, population in entries(Store(workspace)) if owner == name}
+    ask = partial(_ask, workspace, name, market.bars, options, registered)
+    with ThreadPoolExecutor(len(workspace.populations()) or 1) as pool:
+        ballots = [ballot for ballot in pool.map(ask, workspace.populations()) if ballot]
+    return market.end, [*ballots, _verdict(workspace, module, market, ballots)]
+
+
+def stale(bars: Bars, now: datetime) -> bool:
+    """Two bars or more are missing. The last two weeks show when the market is shut."""
+    end = close_time(bars, -1)
+    if now - end < 2 * bars.step:
+        return False
+    if now - end > _WEEK or close_time(bars, 0) > end - _WEEK:
+        return True
+    return any(
+        count_closed(bars, now - ago) - count_closed(bars, end - ago) >= 2 for ago in (_WEEK, 2 * _WEEK)
+    )
+
+
+def _ask(
+    workspace: Workspace, module: str, bars: Bars, options: Options, registered: set[str], population: str
+) -> Ballot | None:
+    """None for a population that has nothing to do with the module: no key, and no champion."""
+    try:
+        if why := absence(workspace, population):
+            return Ballot(population, reason=f"{why}.") if population in registered else None
+        with closing(Runtime(workspace, module, population, options)) as runtime:
+            prompt = runtime.render({"bars": bars[-2 * bars_needed(bars.step) :].to_frame()}, None)
+            decision = runtime.store(prompt._draft, prompt._edition, runtime.ask(prompt))
+    except (InputError, RunError) as error:
+        return Ballot(population, reason=" ".join(str(error).split()))
+    if decision.answer is None:
+        why = f"Its reply could not be read: {decision.text[:80]!r}."
+        return Ballot(population, None, None, decision.version, why, decision.id)
+    why = " ".join(f"It went without {source}: {cause}." for source, cause in decision.left_out.items())
+    return Ballot(population, str(decision.answer), decision.confidence, decision.version, why, decision.id)
+
+
+def _verdict(workspace: Workspace, module: Module, market: Market, ballots: list[Ballot]) -> Ballot:
+    name, champions = LEVIATHAN.name, Champions(workspace, module.name)
+    try:
+        lab = labs.lab(workspace, module, market, (), [name]).live(champions.read(labs.with_needs([name])))
+    except InputError as error:
+        return Ballot(name, reason=str(error))
+    verdict = LEVIATHAN.verdict(lab, {b.voter: (b.vote, b.confidence) for b in ballots if b.vote})
+    version = champions.numbers.get(name)
+    why = "" if version else "All weigh the same until `evolve night` has run."
+    return Ballot(name, verdict.vote, verdict.share, version, why)

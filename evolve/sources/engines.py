@@ -1,0 +1,43 @@
+"""The engines' outputs as context sources. The engines are imported only where a module enables one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from evolve.memory.entry import Entry
+from evolve.sources import refits
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import Module
+from fitness.base import Case, History, Source
+from fitness.parameters import Params
+
+NAMES = ("darwin", "leviathan", "portfolio", "invictus", "chimera", "hydra")
+"""Those that have something to say to a prompt."""
+
+
+def speaking(module: Module) -> list[str]:
+    """The engines that the module enables, and that have had a night."""
+    return [name for name in module.settings.sources if name in NAMES and refits.path(module, name).exists()]
+
+
+def sources(
+    workspace: Workspace,
+    module: Module,
+    market: Any,
+    entries: Sequence[Entry],
+    champions: Mapping[str, Params] | None = None,
+) -> dict[str, Source]:
+    """Every past close is answered from the refits. `champions` decide from the last close on."""
+    if module.settings.fitness != "trading":
+        return {}
+    found: dict[str, Callable[[Case, History], str | None]] = dict.fromkeys(NAMES, _silent)
+    if names := speaking(module):
+        from evolve.sources import labs
+        from fitness.trading.engines import ENGINES
+
+        lab = labs.for_prompts(labs.lab(workspace, module, market, entries, names)).live(champions or {})
+        found |= {name: ENGINES[name].source(lab) for name in names}
+    return found
+
+
+def _silent(case: Case, history: History, /) -> None:
+    return None

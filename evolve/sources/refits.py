@@ -1,0 +1,38 @@
+"""An engine's walk-forward refits, as a module's folder keeps them. A run's snapshot has a copy."""
+
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from evolve import storage
+from evolve.workspace.folder import Workspace
+from evolve.workspace.module import REFITS_FOLDER, Module
+from fitness.parameters import Value
+
+
+class Refit(BaseModel):
+    time: datetime
+    """It was fitted on what was known by then, and decides from then on."""
+    basis: str
+    """A fingerprint of all that it was fitted from."""
+    experiments: int
+    params: dict[str, Value]
+
+
+class _File(storage.Stored):
+    refits: list[Refit]
+
+
+def path(module: Module, engine: str) -> Path:
+    return module.folder / REFITS_FOLDER / f"{engine}.json"
+
+
+def read(module: Module, engine: str) -> list[Refit] | None:
+    """Oldest first. None before the engine's first night."""
+    return storage.read(_File, file).refits if (file := path(module, engine)).exists() else None
+
+
+def write(workspace: Workspace, module: Module, engine: str, refits: list[Refit]) -> None:
+    with workspace.lock(f"{module.name}.add"):  # not while a run takes its snapshot
+        storage.write(path(module, engine), _File(refits=sorted(refits, key=lambda refit: refit.time)))
