@@ -1,5 +1,7 @@
 import random
+from collections import Counter
 from dataclasses import replace
+from uuid import uuid4
 
 import pytest
 
@@ -13,9 +15,11 @@ from evolve.render import Form
 from evolve.replay import Replay
 from evolve.search.candidate import Candidate
 from evolve.search.loop import Search
-from evolve.search.selection import survive
+from evolve.search.operators.demos import AddDemos, BalanceDemos
+from evolve.search.selection import pick, survive
 from evolve.search.shape import Shape
 from evolve.search.space import Space
+from evolve.search.tactics import Tactics
 from fitness.answers import AnswerFormat
 from fitness.base import Fitness, Grade, Record
 from fitness.parameters import Parameter
@@ -34,9 +38,11 @@ class Accuracy(Fitness):
 
 @pytest.fixture
 def search(tmp_path):
-    def run(model, *, calls=1000, space=None, feedback=FEEDBACK, evaluator=None, seed=0):
+    def run(
+        model, *, calls=1000, space=None, feedback=FEEDBACK, evaluator=None, seed=0, tactics=None, **options
+    ):
         space = space or Space(seed=SEED, form=FORM)
-        budget = Budget(Journal(tmp_path / f"{id(model)}.db", "run"), calls=calls)
+        budget = Budget(Journal(tmp_path / f"{uuid4()}.db", "run"), calls=calls)
         wrapped, generations = budget.wrap(model), []
         found = Search(
             space=space,
@@ -44,10 +50,13 @@ def search(tmp_path):
             fitness=Accuracy(),
             feedback=feedback,
             selection=SELECTION,
-            shape=Shape.of(calls, len(SELECTION), calls_per_case=2 if evaluator else 1),
+            shape=Shape.of(
+                calls, len(SELECTION), calls_per_case=2 if evaluator else 1, tactics=tactics or Tactics()
+            ),
             calls_left=lambda: budget.calls_left,
             writer=wrapped,
             on_generation=generations.append,
+            **options,
         ).run(space.seed, [], random.Random(seed))
         assert budget.calls == len(model.requests) <= calls
         return found, generations
@@ -211,3 +220,71 @@ def test_survivors_span_the_front_of_score_against_tokens():
     front = [candidate(0.9, 400), candidate(0.8, 100), candidate(0.3, 5)]
     dominated = [candidate(0.85, 500), candidate(0.7, 200)]
     assert survive(dominated + front, 3) == front
+
+
+def test_one_who_alone_gets_some_cases_right_survives_and_breeds():
+    def candidate(words, right):
+        records = [Record(case, float(at in right)) for at, case in enumerate(SELECTION[:10])]
+        return Candidate(
+            Genome(sections.split("word " * words)), "test", records=records, score=len(right) / 10
+        )
+
+    alike = [candidate(10 * size, range(size)) for size in (7, 6, 5, 4)]
+    odd, rng = candidate(500, range(7, 10)), random.Random(0)
+    survivors = survive([*alike, odd], 4)
+    assert (survivors[0], survivors[-1]) == (alike[0], odd)
+    assert 10 < sum(pick(survivors, rng) is odd for _ in range(1000)) < 100
+
+
+def test_the_bandit_shifts_proposals_to_the_operators_whose_children_survive(search):
+    def rewrites(bandit):
+        model = Scripted(lambda m: "billing" if "You write" in m[0]["content"] else support.answer(m))
+        search(model, calls=2500, tactics=Tactics(bandit=bandit))
+        return sum(request.seed is not None for request in model.requests)
+
+    assert 0 < rewrites(True) < 0.7 * rewrites(False)
+
+
+def test_reflection_reads_the_confusions_and_what_failed(search):
+    def reply(messages):
+        if "You write" in messages[0]["content"]:
+            return f"<instruction>Sort the message, in manner {len(messages[-1]['content'])}.</instruction>"
+        return "billing" if messages[0]["content"].startswith(support.SEED) else "no idea"
+
+    model = Scripted(reply)
+    search(model, calls=1500)
+    last = [r.messages[-1].text for r in model.requests if "these mistakes" in r.messages[-1].text][-1]
+    assert "billing where login is right" in last
+    assert "This wording was tried, and did no better: Sort the message" in last
+
+
+def test_a_rewrite_never_rides_in_on_new_demos(search):
+    found, _ = search(Scripted())
+    rewritten = [c.operator for c in found.tried if c.operator.startswith(("reflect", "reword"))]
+    assert {"reflect"} <= set(rewritten) <= {"reflect", "reword"}
+
+
+def test_demos_are_balanced_against_a_model_that_gives_one_label_too_often(search):
+    def skewed(messages):  # it needs twice as many demos of another label as of its favourite
+        shown = Counter(m["content"] for m in messages if m["role"] == "assistant")
+        right = next((label for cue, label in CUES.items() if cue in messages[-1]["content"]), "billing")
+        return right if shown[right] > max(2 * shown["billing"], 0) else "billing"
+
+    found, _ = search(Scripted(skewed), calls=1500, operators=[AddDemos(), BalanceDemos()])
+    assert (found.challenger.score, found.challenger.operator) == (1.0, "balance demos")
+
+
+def test_aiming_for_a_cheaper_prompt_drops_what_does_not_pay(search):
+    def reply(messages):
+        return (
+            "billing"
+            if len(messages) < 10
+            else next(v for k, v in CUES.items() if k in messages[-1]["content"])
+        )
+
+    space = Space(seed=SEED, form=FORM)
+    rich = replace(SEED, demos=tuple(map(space.demo, FEEDBACK[:20])))
+    found, _ = search(Scripted(reply), calls=4000, space=replace(space, seed=rich), cheaper=0.01)
+    assert (found.challenger.score, len(found.challenger.genome.demos)) == (1.0, 4)
+    assert all(candidate.genome.tokens < rich.tokens for candidate in found.tried[2:])
+    assert found.front[-1].genome == found.challenger.genome
