@@ -11,7 +11,7 @@ from evolve.gate.gate import Gate
 from evolve.jobs.base import BaseJob
 from evolve.models.budget import Budget
 from evolve.order import Order, Watcher
-from evolve.result import Step
+from evolve.result import Step, counted
 
 
 class Bars(progress.Progress):
@@ -67,7 +67,7 @@ class Terminal(Watcher):
         self._bars.update(self._task, best=best)
         # Experiments make hundreds of generations, so a log gets only those that gain.
         if self._bars.disable and (self._unit == "calls" or best != self._said):
-            self.note(f"generation {step.generation}: {step.calls:,} {self._unit}, {best}")
+            self.note(f"generation {step.generation}: {counted(step.calls, self._unit)}, {best}")
         self._said = best
 
     def gate(self) -> None:

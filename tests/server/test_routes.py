@@ -182,7 +182,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(desk, star
 
     for result in schema.get_all_operations():
         explore(result.ok())
-    assert len(statuses) == 11
+    assert len(statuses) == 12
     assert all(
         min(statuses[name]) < 300 for name in ("champion", "render", "decide", "decisions", "outcomes")
     )
