@@ -53,6 +53,8 @@ class RunReport(Report):
     usd: float
     holdout: dict[str, float] | None
     verdict: str
+    front: list[dict[str, Any]]
+    importance: dict[str, float]
 
     def __init__(self, result: "Result") -> None:
         about = f"{result.module}.{result.population}: the champion is version {result.version}"
@@ -60,8 +62,8 @@ class RunReport(Report):
         changes = [textwrap.shorten(line, 160, placeholder="...") for line in result.diff[:_DIFF_LINES]]
         if hidden := len(result.diff[_DIFF_LINES:]):
             changes.append(f"... and {hidden} more lines, in .diff")
-        lines = [f"{about}, after {spent}.", result.verdict.sentence, *result.verdict.notes, *changes]
-        super().__init__(result.summary(), lines)
+        lines = [f"{about}, after {spent}.", result.verdict.sentence, *result.verdict.notes]
+        super().__init__(result.summary(), [*lines, *result.findings, *changes])
         self._steps = result.steps
 
     @property

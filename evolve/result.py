@@ -9,6 +9,7 @@ from evolve.scale import Scale
 from evolve.storage import Stored
 
 Unit = Literal["calls", "experiments"]
+_MOST_SHOWN = 8
 
 
 def counted(number: int, unit: Unit) -> str:
@@ -26,6 +27,14 @@ class Step(BaseModel):
     calls: int
     usd: float
     """What the calls so far are worth, those found in the journal included."""
+
+
+class Point(BaseModel):
+    """A candidate that no other beat on both its selection score and its length."""
+
+    score: float
+    prompt_tokens: int
+    genome: str
 
 
 class Result(Stored):
@@ -47,6 +56,10 @@ class Result(Stored):
     diff: list[str] = []
     """From the champion to the challenger."""
     steps: list[Step] = []
+    front: list[Point] = []
+    """Shortest first. Empty where one candidate was both the best and the shortest."""
+    importance: dict[str, float] = {}
+    """Each parameter's share in what moved the score, the largest first. Empty for fewer than two."""
     starter: str | None = None
     model: str = ""
     """Or else the function or the engine."""
@@ -59,6 +72,22 @@ class Result(Stored):
     @property
     def holdout(self) -> Comparison | None:
         return self.verdict.holdout
+
+    @property
+    def findings(self) -> list[str]:
+        """The front and the parameters' importance, a line each."""
+        points = [f"{self.scale.show(point.score)} at {point.prompt_tokens:,}" for point in self.front]
+        if len(points) > _MOST_SHOWN:
+            last = len(points) - 1
+            points = [points[at * last // (_MOST_SHOWN - 1)] for at in range(_MOST_SHOWN)]
+        shares = [f"{name} {share:.0%}" for name, share in self.importance.items()]
+        if others := len(shares[_MOST_SHOWN:]):
+            shares[_MOST_SHOWN:] = [f"and {others:,} more"]
+        lines = {
+            f"The front of {self.scale.metric} against prompt tokens, on the selection split": points,
+            "What moved the score, among the parameters": shares,
+        }
+        return [f"{title}: {', '.join(parts)}." for title, parts in lines.items() if parts]
 
     def summary(self) -> dict[str, Any]:
         """As JSON values, with the verdict's parts at the top."""

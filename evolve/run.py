@@ -22,7 +22,7 @@ from evolve.publish import Publisher
 from evolve.result import Result, Step
 from evolve.scale import Scale
 from evolve.search.candidate import Generation
-from evolve.trace import trace
+from evolve.trace import front, importance, trace
 from evolve.tracking.registry import Registry
 from evolve.tracking.runs import Tracker
 from evolve.tracking.store import Store
@@ -66,6 +66,7 @@ def run(order: Order, watcher: Watcher, prepare: Prepare | None = None) -> Endin
 
         def on_generation(generation: Generation, step: Step) -> None:
             tracker.generation(generation, step)
+            watcher.leader(generation.survivors[0].genome, step)
             watcher.generation(step)
 
         contest = Contest(job, opening, gate, budget, on_generation)
@@ -92,6 +93,8 @@ def run(order: Order, watcher: Watcher, prepare: Prepare | None = None) -> Endin
             stopped=found.reason,
             diff=diff(outline(contest.champion), outline(challenger)) if challenger else [],
             steps=contest.steps,
+            front=front(found),
+            importance=importance(found),
             starter=job.module.settings.starter,
             model=source.model,
             scale=Scale.of(job.fitness, (step.best_score for step in contest.steps), job.lower_is_better),

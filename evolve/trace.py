@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
+from evolve.result import Point
 from evolve.search.candidate import Candidate
 from evolve.search.loop import Found
 from evolve.storage import Stored
@@ -32,6 +33,19 @@ class Trace(Stored):
     raced: int = 0
     """How many there were before thinning."""
     candidates: list[Raced] = []
+
+
+def front(found: Found) -> list[Point]:
+    points = [Point(score=c.score, prompt_tokens=c.genome.tokens, genome=c.genome.id) for c in found.front]
+    return points if points[1:] else []
+
+
+def importance(found: Found) -> dict[str, float]:
+    try:
+        shares = found.importance()
+    except RuntimeError:  # fANOVA's, where the scores differ and the parameters never did
+        return {}
+    return shares if len(shares) > 1 else {}
 
 
 def trace(found: Found, generations: Mapping[Candidate, int]) -> Trace:

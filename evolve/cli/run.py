@@ -115,7 +115,7 @@ def _show(result: "Result", several: bool) -> None:
     if hidden := len(result.diff[_DIFF_LINES:]):
         say(f"... and {hidden} more lines.")
     figures(result.verdict.figures)
-    for note in result.verdict.notes:
+    for note in (*result.findings, *result.verdict.notes):
         say(note)
     say(result.verdict.sentence, "green" if result.promoted else "yellow")
     if not result.calls:

@@ -133,10 +133,7 @@ class Tracker:
             }
             for candidate in generation.candidates
         ]
-        if rows:
-            client.log_table(
-                child, {column: [row[column] for row in rows] for column in rows[0]}, "candidates.json"
-            )
+        self._table(child, "candidates.json", rows)
         client.set_terminated(child)
 
     def _finish(self, result: Result, files: Mapping[str, bytes]) -> None:
@@ -145,6 +142,12 @@ class Tracker:
         holdout = {f"holdout_{name}": value for name, value in tested.items()}
         totals = {"calls": result.calls, "usd": result.usd, "promoted": int(result.promoted)}
         self._log(self._parent, holdout | totals, {}, len(result.steps))
+        tables = {
+            "front.json": [point.model_dump() for point in result.front],
+            "importance.json": [{"parameter": n, "share": share} for n, share in result.importance.items()],
+        }
+        for name, rows in tables.items():
+            self._table(self._parent, name, rows)
         client.set_tag(self._parent, "mlflow.note.content", result.verdict.sentence)
         client.set_tag(self._parent, "champion", result.version)
         with tempfile.TemporaryDirectory() as folder:
@@ -153,6 +156,12 @@ class Tracker:
             client.log_artifacts(self._parent, folder)
         client.set_terminated(self._parent)
         self._parent = ""
+
+    def _table(self, run: str, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        client = self._store.client
+        # MLflow appends to a table, and a resumed run may have written this one already.
+        if rows and (run != self._parent or name not in {file.path for file in client.list_artifacts(run)}):
+            client.log_table(run, {column: [row[column] for row in rows] for column in rows[0]}, name)
 
     def _create(self, name: str, tags: Mapping[str, str]) -> str:
         tags = {**tags, "evolve.run_id": self._run_id, "mlflow.source.name": "evolve run"}
