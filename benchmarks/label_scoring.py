@@ -60,6 +60,14 @@ def main() -> int:
     few = texts[: args.plain_cases]
     single = 1 / fastest(lambda text: local.complete([request(system, text, labels)]), few)[0]
 
+    integers = LocalModel(ModelSpec(model=f"local:{args.model}", device="cpu", precision="int16"))
+    integers.complete([request("Warm up.", "Hello", labels)])
+    seconds, rounds = fastest(
+        lambda prompt: integers.complete([request(prompt, text, labels) for text in texts]), prompts
+    )
+    quick, pairs = len(texts) / seconds, list(zip(rounds[-1], replies, strict=True))
+    gaps = torch.tensor([a.logprobs for a, _ in pairs]) - torch.tensor([b.logprobs for _, b in pairs])
+
     model = AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.float32)
     seconds, expected = fastest(lambda text: score(model, tokenizer, system, text, labels), few)
     plain = 1 / seconds
@@ -73,6 +81,11 @@ def main() -> int:
     print(f"one plain pass a case:          {plain:5.2f} cases/s (fastest of {len(expected)})")
     print(f"one case a call, prefix held:   {single:5.2f} cases/s (fastest of {len(few)})")
     print(f"packed, prefix's pass included: {packed:5.2f} cases/s ({len(texts)} cases, best of 3)")
+    print(f"the same in 16-bit integers:    {quick:5.2f} cases/s")
+    print(
+        f"  log-probabilities move by {gaps.abs().mean():.3f} on average and {gaps.abs().max():.3f} at most; "
+        f"{sum(a.text != b.text for a, b in pairs)} answers change"
+    )
     print(f"speed-up: {packed / plain:.1f} (target {MIN_SPEEDUP})")
     print(f"largest difference in log-probability: {difference:.1e} (target {MAX_DIFFERENCE:.0e})")
     return int(packed / plain < MIN_SPEEDUP or difference > MAX_DIFFERENCE)

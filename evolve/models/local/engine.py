@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from evolve.errors import RunError
+from evolve.errors import InputError, RunError
 from evolve.models.local.chat import Chat, Prompt, Tokens, Turns, Unfit, common_length, marked_turns
 from evolve.models.local.checkpoint import Checkpoint
 from evolve.models.local.cpu import speed_up
@@ -25,6 +25,7 @@ _SHEAF = 512
 _BATCH_TOKENS = 6144
 # A step of writing costs about as much for one reply as for this many, or as for this many prompt tokens.
 _FREE_ROWS = 8
+_INT16_TOLERANCE = 0.01
 
 # One for all models: two at once would only fight over the cores.
 _lock = threading.RLock()
@@ -53,6 +54,8 @@ class Engine:
                 from evolve.models.local.int16 import quantise
 
                 quantise(model)
+                if not packing_limit(self.network, tolerance=_INT16_TOLERANCE):
+                    raise InputError('This model does not work with `precision = "int16"`: remove that line.')
         ends = model.generation_config.eos_token_id
         self._ends = self.chat.end_of_turn() | set(ends if isinstance(ends, list) else [ends])
 

@@ -25,7 +25,11 @@ _BAND = 16
 def quantise(model: nn.Module) -> None:
     for parent in list(model.modules()):
         for name, child in parent.named_children():
-            if isinstance(child, nn.Linear) and not child.in_features % 2 and not child.out_features % _COLUMNS:
+            if (
+                isinstance(child, nn.Linear)
+                and not child.in_features % 2
+                and not child.out_features % _COLUMNS
+            ):
                 setattr(parent, name, Linear(child))
 
 

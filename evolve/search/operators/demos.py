@@ -79,7 +79,7 @@ class BalanceDemos(Operator):
         return _SKEW_WEIGHT * max(skew - _USUAL_SKEW, 0.0) if genome.demos else 0.0
 
     def propose(self, parents: Parents, bench: Bench, rng: random.Random) -> Genome:
-        genome, strength = parents.genome, rng.uniform(0.3, 1.0)
+        genome, strength = parents.genome, rng.uniform(0.1, 0.8)
         shown, shares = _mix(genome, bench), self._shares(genome, bench)
         pull = {
             label: max(shown[label], 1) * (due / given) ** strength for label, (due, given) in shares.items()
