@@ -20,6 +20,7 @@ from evolve.memory.quotes import Quotes
 from evolve.memory.store import Memory, wipe
 from evolve.models.protocol import Message, Reply
 from evolve.night import record
+from evolve.opening import SURVIVORS_FILE, Opening, Survivors
 from evolve.result import Result
 from evolve.sources.embeddings import store_path
 from evolve.tracking.registry import Registry, entries
@@ -87,6 +88,7 @@ def forget(workspace: Workspace, tags: Mapping[str, str], only: str | None = Non
             done.snapshots = _snapshots(workspace, affected)
             done.requests = _journal(workspace.journal, quotes)
             _vectors(store_path(workspace))
+            _carried(workspace, quotes)
             _reports(workspace, quotes)
             done.files = _files(workspace, quotes)
         for name in affected:
@@ -182,6 +184,22 @@ def _vectors(path: Path) -> None:
             wipe(db, path)
 
 
+def _carried(workspace: Workspace, quotes: Quotes) -> None:
+    """Genomes that pass from run to run. Unlike a champion, none is in use, so those that quote them go."""
+    for path in workspace.runs.glob(f"*.*/{SURVIVORS_FILE}"):
+        with suppress(InputError):  # no run reads it, and `_files` names it
+            last = storage.read(Survivors, path)
+            kept = [genome for genome in last.genomes if not quotes.in_document(genome.json)]
+            if kept != last.genomes:
+                storage.write(path, last.model_copy(update={"genomes": kept}))
+    for path in workspace.runs.glob("*.*/*/opening.json"):
+        with suppress(InputError):
+            opening = storage.read(Opening, path)
+            clean = [entrant for entrant in opening.entrants if not quotes.in_document(entrant.genome.json)]
+            if clean != opening.entrants:
+                storage.write(path, opening.model_copy(update={"entrants": clean}))
+
+
 def _reports(workspace: Workspace, quotes: Quotes) -> None:
     """Pages all go, since their markup would hide a quotation. What they are made from loses its quotations."""
     for page in workspace.runs.rglob("*"):
@@ -193,20 +211,26 @@ def _reports(workspace: Workspace, quotes: Quotes) -> None:
 
     for path in workspace.runs.glob("*.*/*/result.json"):
         with suppress(InputError):  # no page can be made from it, and `_files` names it
-            result, times = storage.read(Result, path), path.stat()
+            result = storage.read(Result, path)
             before, verdict = result.model_dump(), result.verdict
             verdict.sentence, verdict.notes = clean(verdict.sentence), list(map(clean, verdict.notes))
             result.diff = _clean_diff(result.diff, quotes)
-            if result.model_dump() != before:
-                storage.write(path, result)
-                os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))  # the latest run stays the latest
+            _rewrite(path, result, before)
     for night_id in record.nights(workspace):
         with suppress(InputError):
             night = record.read(workspace, night_id)
-            if steps := [step for step in night.steps if quotes(step.reason)]:
-                for step in steps:
-                    step.reason = _CUT
-                record.write(workspace, night)
+            before, night.notes = night.model_dump(), list(map(clean, night.notes))
+            for step in night.steps:
+                step.reason = clean(step.reason)
+            _rewrite(record.folder(workspace, night_id) / "night.json", night, before)
+
+
+def _rewrite(path: Path, stored: storage.Stored, before: object) -> None:
+    """The file keeps its time, by which `evolve report` knows the latest."""
+    if stored.model_dump() != before:
+        times = path.stat()
+        storage.write(path, stored)
+        os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
 
 
 def _clean_diff(diff: Sequence[str], quotes: Quotes) -> list[str]:

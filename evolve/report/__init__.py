@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a run or a night. It reads `runs/` and nothing else."""
+"""One self-contained HTML page about a run or a night. It opens neither the registry nor a model."""
 
 from evolve.report.page import write, write_night
 

@@ -54,7 +54,7 @@ def lines(diff: Sequence[str]) -> list[Line]:
 
 def _marked(old: str, new: str) -> list[list[tuple[str, bool]]] | None:
     """None where the two have too little in common for marks to help."""
-    a, b = (re.findall(r"\s*\w+|\s*\S|\s+", text) for text in (old, new))
+    a, b = (re.findall(r"\s*\w+(?:\.\d+)?|\s*\S|\s+", text) for text in (old, new))
     if max(len(a), len(b)) > _MOST_WORDS:
         return None
     codes = difflib.SequenceMatcher(None, a, b).get_opcodes()
@@ -88,7 +88,8 @@ def _change(name: str, old: str | None, new: str | None) -> Change:
     digits = next((n for n in range(4, 17) if f"{a:.{n}g}" != f"{b:.{n}g}"), 17)
     before, after = (f"{value:,}" if isinstance(value, int) else f"{value:,.{digits}g}" for value in (a, b))
     by = f"{(b - a) / abs(a):+,.0%}" if a and 0.005 < abs(b / a - 1) < 100 else ""
-    return Change(name, before, after, by, abs(b - a) / max(abs(a), abs(b)))
+    # Any step away from zero is infinitely large, however slight, so it ranks as a doubling.
+    return Change(name, before, after, by, abs(b - a) / max(abs(a), abs(b)) if a else 0.5)
 
 
 def _number(text: str | None) -> float | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num, num2date
 from matplotlib.ticker import MaxNLocator
 
-from evolve.report.records import Equity
+from evolve.report.records import Equity, Run
 from evolve.result import Result
 
 Point = tuple[float, float]
@@ -53,10 +53,12 @@ class Plot:
 def axis(values: Sequence[float], show: Callable[[float], str], *, whole: bool = False) -> Axis:
     low, high = min(values), max(values)
     if math.isclose(low, high, rel_tol=1e-6, abs_tol=1e-9):
-        low, high = (low, low + 1) if whole else (low - (abs(low) / 10 or 0.1), high + (abs(low) / 10 or 0.1))
+        room = max(abs(low) / 10, 0.01)
+        low, high = (low, low + 1) if whole else (low - room, high + room)
     margin = (high - low) / 25
     low, high = (low if whole else low - margin), high + margin
-    ticks = MaxNLocator(4 if whole else 5, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high)
+    bins = 6 if not whole else 5 if high < 10_000 else 3  # counts stand side by side, even on a phone
+    ticks = MaxNLocator(bins, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high)
     return Axis(low, high, {tick: show(tick) for tick in map(float, ticks) if low <= tick <= high})
 
 
@@ -70,21 +72,37 @@ def thinned(points: Sequence[Point]) -> list[Point]:
     return [points[row] for row in sorted(kept)]
 
 
-def progress(result: Result, start: float | None) -> Plot | None:
-    """Score against calls. `start` is the champion's score on the same cases."""
-    steps = result.steps
+def progress(run: Run) -> Plot | None:
+    """Score against calls."""
+    result, steps = run.result, run.result.steps
     if len(steps) < 2:
         return None
     series = [
         Series("best so far", "new", _stairs([(step.calls, step.best_score) for step in steps])),
         Series("median survivor", "base", _stairs([(step.calls, step.median_score) for step in steps])),
     ]
-    if start is not None:
+    if run.champion and (start := run.champion.score) is not None:
         series.append(Series("champion", "old dotted", [(0, start), (steps[-1].calls, start)]))
-    return scores(result, series)
+    return _scores(result, series)
 
 
-def scores(result: Result, series: Sequence[Series]) -> Plot:
+def front(run: Run) -> Plot | None:
+    """Score against prompt tokens, with the champion and the search's best picked out."""
+    result = run.result
+    if not result.front:
+        return None
+    line = [(point.prompt_tokens, point.score) for point in result.front]
+    series = [
+        Series("best for its length", "base", line, joined=False),
+        Series("", "base dotted", _stairs(line)),
+    ]
+    for name, style, own in ("best", "new", run.best), ("champion", "old", run.champion):
+        if own and own.score is not None:
+            series.insert(0, Series(name, style, [(own.tokens, own.score)], joined=False))
+    return _scores(result, series)
+
+
+def _scores(result: Result, series: Sequence[Series]) -> Plot:
     """Against a count, with a loss the right way up."""
     sign = result.scale.sign
     series = [own._replace(points=[(x, sign * y) for x, y in own.points]) for own in series]
@@ -110,9 +128,15 @@ def equity(stored: Equity) -> Plot | None:
     return Plot(_calendar(min(xs), max(xs)), axis(ys, lambda y: "+" * (y > 1e-12) + _percent(y)), series)
 
 
+def period(plot: Plot) -> str:
+    """An equity's last point is the midnight after its last day."""
+    first, last = (date.fromordinal(int(day)) for day in (plot.x.low, plot.x.high - 1))
+    return f"{first:%d %b %Y} to {last:%d %b %Y}"
+
+
 def _calendar(first: int, last: int) -> Axis:
     shift = first - date2num(date.fromordinal(first))  # type: ignore[no-untyped-call]
-    locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
+    locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
     ticks = locator.tick_values(*num2date([first - shift, last - shift]))  # type: ignore[no-untyped-call]
     labels = ConciseDateFormatter(locator).format_ticks(ticks)  # type: ignore[no-untyped-call]
     placed = {float(tick + shift): label for tick, label in zip(ticks, labels, strict=True)}

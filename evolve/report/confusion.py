@@ -41,11 +41,13 @@ def matrices(stored: Confusion) -> list[Matrices]:
 
 
 def _of_field(field: str, cells: Sequence[Cell]) -> Matrices:
-    mistakes = Counter[str]()
+    mistakes = Counter[tuple[str, str]]()
     for cell in cells:
-        for label in {cell.expected, cell.given or cell.expected}:
-            mistakes[label] += cell.cases * (cell.given != cell.expected)
-    labels = sorted(sorted(mistakes, key=lambda label: (-mistakes[label], label))[:MOST_LABELS])
+        mistakes[cell.expected, cell.given or cell.expected] += cell.cases * (cell.given != cell.expected)
+    # By pairs, so that the commonest mistakes have both their row and their column.
+    pairs = sorted(mistakes, key=lambda pair: (-mistakes[pair], pair))
+    ranked = list(dict.fromkeys(label for pair in pairs for label in pair))
+    labels = sorted(ranked[:MOST_LABELS])
     places, other, unreadable = {label: at for at, label in enumerate(labels)}, len(labels), len(labels) + 1
     counts, sizes = Counter[tuple[str, int, int]](), Counter[tuple[str, int]]()
     for cell in cells:
@@ -64,4 +66,4 @@ def _of_field(field: str, cells: Sequence[Cell]) -> Matrices:
         genome: [[square(genome, row, at) for at in (*places.values(), *extra)] for row in places.values()]
         for genome in dict.fromkeys(cell.genome for cell in cells)
     }
-    return Matrices(field, labels, list(extra.values()), len(mistakes), by_genome)
+    return Matrices(field, labels, list(extra.values()), len(ranked), by_genome)

@@ -1,6 +1,7 @@
 """What a page says about one run, or about one step of a night."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,7 +51,10 @@ class Entry:
         try:
             return cls(step, Run.read(folder))
         except FileNotFoundError:
-            return cls(step, unread="Its run's folder is gone, so there is no more to show." * searched(step))
+            had_one = step.calls or step.experiments  # a run that found the gate closed has none
+            return cls(
+                step, unread="Its run's folder is gone, so there is no more to show." if had_one else ""
+            )
         except InputError as error:
             return cls(step, unread=str(error))
 
@@ -63,28 +67,19 @@ class Entry:
         """Otherwise its line among the verdicts says all."""
         return bool(self.run or self.step.findings or self.unread)
 
-    @property
-    def start(self) -> float | None:
-        """The champion's score in the search."""
-        trace = self.run.trace if self.run else None
-        return (
-            next((c.score for c in trace.candidates if c.genome == trace.champion), None) if trace else None
-        )
-
-
-def searched(step: Step) -> bool:
-    return bool(step.calls or step.experiments)
-
 
 def of_night(workspace: Workspace, night: Night) -> list[Entry]:
     entries = [Entry.of_step(workspace, step) for step in night.steps]
     return sorted(entries, key=lambda entry: ORDER.index(entry.step.status))
 
 
-def starters(entries: Sequence[Entry]) -> dict[str, str]:
-    """Where each starter module's data comes from."""
-    results = (entry.run.result for entry in entries if entry.run)
-    return {result.module: result.starter for result in results if result.starter}
+def starters(workspace: Workspace, entries: Sequence[Entry]) -> dict[str, str]:
+    """Where each starter's data comes from: as a run noted it, or else as the module says now."""
+    found = {entry.step.module: entry.run.result.starter for entry in entries if entry.run}
+    for name in sorted({entry.step.module for entry in entries} - found.keys()):
+        with suppress(InputError):  # the module is gone or broken, as its steps will say
+            found[name] = workspace.module(name).settings.starter
+    return {name: origin for name, origin in found.items() if origin}
 
 
 def leaderboards(entries: Sequence[Entry]) -> list[tuple[Result, Leaderboard]]:

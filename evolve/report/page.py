@@ -24,17 +24,19 @@ def write(workspace: Workspace, name: str | None = None, output: Path | None = N
     found = records.find(workspace, name)
     if found.name == "night.json":
         return write_night(workspace, found.parent.name, output)
-    return _save(render([Entry.of_run(found.parent)]), found.parent, output)
+    return _save(_render(workspace, [Entry.of_run(found.parent)]), found.parent, output)
 
 
 def write_night(workspace: Workspace, night_id: str, output: Path | None = None) -> Path:
     night = record.read(workspace, night_id)
     return _save(
-        render(entries.of_night(workspace, night), night), record.folder(workspace, night_id), output
+        _render(workspace, entries.of_night(workspace, night), night),
+        record.folder(workspace, night_id),
+        output,
     )
 
 
-def render(shown: Sequence[Entry], night: Night | None = None) -> str:
+def _render(workspace: Workspace, shown: Sequence[Entry], night: Night | None = None) -> str:
     return (
         _templates()
         .get_template("page.html")
@@ -42,7 +44,7 @@ def render(shown: Sequence[Entry], night: Night | None = None) -> str:
             entries=shown,
             night=night,
             counts=Counter(entry.step.status for entry in shown),
-            starters=entries.starters(shown),
+            starters=entries.starters(workspace, shown),
             leaderboards=entries.leaderboards(shown),
         )
     )
@@ -77,7 +79,7 @@ def _templates() -> Environment:
     templates.filters |= {
         "figure": figures.figure,
         "dollars": figures.dollars,
-        "duration": _duration,
+        "duration": lambda seconds: _duration(seconds).replace(" ", "\N{NO-BREAK SPACE}"),
         "many": _many,
         "number": "{:,}".format,
         "when": _when,

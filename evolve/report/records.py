@@ -13,7 +13,7 @@ from evolve.gate.leaderboard import Leaderboard
 from evolve.night import record
 from evolve.opening import Opening
 from evolve.result import Result
-from evolve.trace import Trace
+from evolve.trace import Raced, Trace
 from evolve.workspace.folder import Workspace
 
 S = TypeVar("S", bound=storage.Stored)
@@ -72,6 +72,20 @@ class Run:
             unread,
         )
 
+    @property
+    def champion(self) -> Raced | None:
+        """As the search measured it."""
+        return self._raced(self.trace.champion) if self.trace else None
+
+    @property
+    def best(self) -> Raced | None:
+        return self._raced(self.trace.best) if self.trace else None
+
+    def _raced(self, genome: str | None) -> Raced | None:
+        return (
+            next((own for own in self.trace.candidates if own.genome == genome), None) if self.trace else None
+        )
+
     def openings(self) -> Iterator[Opening]:
         """Its own, then that of the run which made its champion, and so on back."""
         opening, seen = self.opening, {self.folder.name}
@@ -102,8 +116,9 @@ def find(workspace: Workspace, name: str | None) -> Path:
         latest = max([*nights, *runs], key=_written)
         # A night that was cut short may not have noted that its last run ended.
         if nights and latest in runs:
-            steps = record.read(workspace, nights[-1].parent.name).steps
-            return nights[-1] if latest.parent.name in {step.run_id for step in steps} else latest
+            with suppress(InputError):
+                steps = record.read(workspace, nights[-1].parent.name).steps
+                latest = nights[-1] if latest.parent.name in {step.run_id for step in steps} else latest
         return latest
     name = Path(name.strip()).name  # a folder, as the shell completes it
     if same := [path for path in (*nights, *runs) if path.parent.name == name]:
