@@ -62,7 +62,7 @@ def engine(shift: Shift, step: Step) -> None:
         _refit(shift, step, refit.Refitter(workspace, module, ENGINES[each], lab(each), budget))
     experiments = own.get(name, EngineSettings()).experiments or ENGINES[name].experiments
     today = lab(name)
-    _search(shift, step, Engine(partial(_pose, name), experiments, terms=refit.code(workspace, today)))
+    _search(shift, step, Engine(partial(pose, name), experiments, terms=refit.code(workspace, today)))
     champions = Champions(workspace, module.name).read(labs.with_needs([name]))
     lines, facts = ENGINES[name].findings(today.live(champions), champions[name])
     step.findings, step.facts = list(lines), dict(facts)
@@ -93,7 +93,7 @@ def _refit(shift: Shift, step: Step, refitter: refit.Refitter) -> None:
         raise Skip(str(reason)) from None
 
 
-def _pose(name: str, ground: Ground) -> tuple[Problem, Sequence[Case]]:
+def pose(name: str, ground: Ground) -> tuple[Problem, Sequence[Case]]:
     assert isinstance(ground.data, Market)
     lab = labs.lab(ground.workspace, ground.module, ground.data, ground.remembered, [name])
     return ENGINES[name].problem(lab), lab.cases

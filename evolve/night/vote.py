@@ -22,7 +22,6 @@ from fitness.trading.bars import Bars
 from fitness.trading.clock import close_time, count_closed
 from fitness.trading.engines import LEVIATHAN
 from fitness.trading.timeline import Market
-from fitness.trading.view import bars_needed
 
 _PATIENCE = 3.0
 """Seconds of errors after which a provider counts as down."""
@@ -95,7 +94,7 @@ def _ask(
         if why := absence(workspace, population):
             return Ballot(population, reason=f"{why}.") if population in registered else None
         with closing(Runtime(workspace, module, population, options)) as runtime:
-            prompt = runtime.render({"bars": bars[-2 * bars_needed(bars.step) :].to_frame()}, None)
+            prompt = runtime.render({"bars": bars.to_frame()}, None)
             decision = runtime.store(prompt._draft, prompt._edition, runtime.ask(prompt))
     except (InputError, RunError) as error:
         return Ballot(population, reason=" ".join(str(error).split()))

@@ -1,0 +1,87 @@
+"""Prompts and functions in the night, and its one dollar cap."""
+
+import pandas as pd
+import pytest
+
+import evolve as package
+from evolve.night import record
+from tests import support
+from tests.gate.helpers import Untracked
+from tests.night.support import night
+
+PRICE = 1e-6
+
+
+@pytest.fixture
+def desk(make_workspace, monkeypatch):
+    """The populations `a` and `b`, each with a model of its own."""
+    workspace = make_workspace(support.rows(120))
+    (workspace.root / "populations/test.toml").unlink()
+    models = {name: support.Scripted(identity=name, usd_per_token=PRICE) for name in "ab"}
+    for name in models:
+        support.population(
+            workspace.root, name, url="http://127.0.0.1:9", calls=200, model=f"openai-compatible:{name}"
+        )
+    monkeypatch.setattr("evolve.models.catalog.open_model", lambda spec, env: models[spec.id])
+    monkeypatch.setattr("evolve.run.Tracker", Untracked)
+    return workspace, models
+
+
+def interrupt(model, after):
+    def reply(messages):
+        if len(model.requests) == after:
+            raise KeyboardInterrupt
+        return support.answer(messages)
+
+    model.reply = reply
+
+
+def test_unspent_dollars_pass_on_and_a_resume_pays_for_nothing_twice(desk):
+    workspace, models = desk
+    interrupt(models["b"], 40)
+    with pytest.raises(KeyboardInterrupt):
+        night(workspace, max_usd=1.0)
+    asked = len(models["a"].requests)
+    a, b = night(workspace, max_usd=1.0).values()
+    assert (a.max_usd, b.max_usd) == (0.5, pytest.approx(1 - a.usd, abs=2e-6))
+    assert (a.calls, len(models["a"].requests), len(models["b"].requests)) == (asked, asked, b.calls + 1)
+    assert 0 < a.usd < 0.5
+
+
+def test_an_interrupted_run_that_cannot_resume_still_counts_against_the_cap(desk):
+    workspace, models = desk
+    interrupt(models["a"], 100)
+    with pytest.raises(KeyboardInterrupt):
+        night(workspace, max_usd=1.0)
+    lost = record.read(workspace, record.nights(workspace)[0]).usd
+    (workspace.module("tickets").folder / "prompt.md").write_text("Sort the message.")
+    a, b = night(workspace, max_usd=1.0).values()
+    assert 0 < lost == a.abandoned_usd < a.usd
+    assert b.max_usd == pytest.approx(1 - a.usd, abs=2e-6)
+
+
+def test_a_share_too_small_to_start_goes_to_the_next(desk):
+    workspace, models = desk
+    a, b = night(workspace, max_usd=0.08).values()
+    assert (a.status, a.usd, models["a"].requests) == ("skipped", 0, [])
+    assert (b.max_usd, b.status != "skipped", 0 < b.usd <= 0.08) == (0.08, True, True)
+
+
+def test_a_population_with_a_low_cap_of_its_own_leaves_the_rest_to_others(desk):
+    workspace, _ = desk
+    with (workspace.root / "populations/b.toml").open("a") as file:
+        file.write("usd = 0.001\n")
+    a, b = night(workspace, max_usd=1.0).values()
+    assert (a.max_usd, b.max_usd, b.status, b.bad_input) == (0.999, 0.001, "failed", True)
+
+
+def test_a_users_function_runs_in_the_night(desk):
+    workspace, _ = desk
+    (workspace.root / "fit.py").write_text(
+        "def fit(p, cases):\n    return [p['a'] * c['x'] for c in cases]\n"
+    )
+    parameters = {"a": {"low": 0.0, "high": 1.0, "default": 0.0}}
+    rows = pd.DataFrame({"x": range(1, 101)})
+    package.Workspace(workspace.root).add("line", rows, function="fit.py:fit", parameters=parameters)
+    (step,) = night(workspace, "parameters", experiments={"": 10}).values()
+    assert (step.module, step.status, step.version, step.experiments) == ("line", "promoted", 2, 10)

@@ -1,0 +1,146 @@
+"""Refits are reused while they stand, and neither they nor their sources see the future."""
+
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from evolve import data
+from evolve.add import add
+from evolve.audit import audit
+from evolve.memory.entry import Entry
+from evolve.night import refit
+from evolve.night.spread import Cores
+from evolve.opening import Shelf
+from evolve.sources import engines, labs, refits
+from evolve.sources.live import Live
+from evolve.tracking.registry import Registry
+from evolve.tracking.store import Store
+from evolve.workspace.population import Limits
+from fitness.base import Case
+from fitness.domain import ReadOptions
+from fitness.trading.bars import load_bars, save_bars
+from fitness.trading.engines import ENGINES
+from tests.fitness.trading.planted import cycle
+from tests.night.support import configure
+
+JANUARY, JULY = (datetime(2021, month, 1, tzinfo=UTC) for month in (1, 7))
+
+
+def refitter(workspace, name="darwin", experiments=240, entries=()):
+    module = workspace.module("btc")
+    lab = labs.lab(workspace, module, data.read(workspace, module), entries, [name])
+    return refit.Refitter(workspace, module, ENGINES[name], lab, experiments)
+
+
+def due(*arguments, **options):
+    return list(refitter(*arguments, **options).due()[1])
+
+
+def crown(workspace):
+    """Makes Darwin's best the champion, whatever the gate said."""
+    registry = Registry(Store(workspace), "btc", "darwin")
+    registry.crown(2, "person")
+    return dict(registry.version(2).genome.params)
+
+
+def test_a_refit_is_redone_only_when_what_came_before_it_has_changed(market):
+    workspace = market(1)
+    configure(workspace, reveal=True, sources=["darwin"])
+    later = cycle(0, 740).to_frame()[640:]
+    add(workspace, "btc", later, ReadOptions())
+    assert due(workspace) == [datetime(2022, 1, 1, tzinfo=UTC)]
+    assert len(due(workspace, experiments=300)) == 3
+    file = workspace.module("btc").data
+    volume = (bars := load_bars(file)).volume.copy()
+    volume[400] += 1  # in February 2021
+    save_bars(replace(bars, volume=volume), file)
+    assert due(workspace)[0] == JULY
+    configure(workspace, fee=0.0)
+    assert due(workspace)[0] == JANUARY
+
+
+def test_a_refit_follows_earlier_refits_upstream_and_earlier_votes(market):
+    workspace = market(1)
+    module = workspace.module("btc")
+    with closing(Cores(1)) as spread:
+        assert len(list(refitter(workspace, "leviathan", 2).update(spread, None))) == 2
+    vote = Entry(id="1", module="btc", population="gpt", time=JULY, inputs={}, answer="BUY")
+    assert due(workspace, "leviathan", 2, [vote]) == []
+    assert due(workspace, "leviathan", 2, [replace(vote, time=JANUARY)]) == [JULY]
+    first, second = refits.read(module, "darwin")
+    refits.write(workspace, module, "darwin", [first.model_copy(update={"params": second.params}), second])
+    assert due(workspace, "leviathan", 2) == [JULY]
+
+
+def test_a_champion_speaks_for_the_present_bar_alone(market):
+    workspace = market(1)
+    configure(workspace, sources=["darwin", "hydra"])
+    module = workspace.module("btc")
+    loaded = data.read(workspace, module)
+    cases = [Case("c", {}, time=loaded.end - timedelta(days)) for days in range(0, 200, 3)]
+    replayed = engines.sources(workspace, module, loaded, ())
+    before = [replayed["darwin"](case, None) for case in cases]
+    assert before[0].startswith("Best strategies in ")
+    assert replayed["hydra"](cases[0], None) is None  # it has had no night
+
+    with closing(Live(workspace, "btc", "test")) as live:
+        champion = crown(workspace)
+        live.refresh()
+        source = live.sources["darwin"]
+    assert [source(case, None) for case in cases[1:]] == before[1:]
+    assert source.lab.schedules["darwin"][-1] == (loaded.end, champion)
+    again = engines.sources(workspace, module, loaded, ())["darwin"]
+    assert [again(case, None) for case in cases] == before
+    # Nor does it reach another engine's input.
+    stored = [own.params for own in refits.read(module, "darwin")]
+    assert [params for _, params in refitter(workspace, "nutrition").lab.schedules["darwin"]] == stored
+    assert champion not in stored
+
+
+def test_a_prompt_never_hears_the_votes_on_its_own_bar(market):
+    workspace = market(1)
+    configure(workspace, sources=["leviathan"])
+    module = workspace.module("btc")
+    refits.write(workspace, module, "leviathan", [])
+    loaded, day = data.read(workspace, module), timedelta(1)
+
+    def said(answer):
+        votes = [
+            Entry(id=n, module="btc", population=n, time=JULY, inputs={}, answer=answer) for n in "abcdefgh"
+        ]
+        source = engines.sources(workspace, module, loaded, votes)["leviathan"]
+        return [source(Case("c", {}, time=JULY + days * day), None) for days in range(3)]
+
+    assert [one == other for one, other in zip(said("BUY"), said("SELL"), strict=True)] == [True, False, True]
+
+
+def test_a_runs_snapshot_keeps_the_refits(market):
+    workspace = market(1)
+    module, shelf = workspace.module("btc"), Shelf(workspace, "btc", "test")
+    opening, stored = shelf.draft(module, "", Limits(), 0, None), refits.read(module, "darwin")
+    shelf.open(opening, module)
+    refits.write(workspace, module, "darwin", [])
+    assert refits.read(shelf.snapshot(opening, module), "darwin") == stored != []
+
+
+def test_the_audit_catches_a_schedule_that_holds_todays_champion(market):
+    workspace = market(1)
+    module, champion = workspace.module("btc"), crown(workspace)
+    first, second = refits.read(module, "darwin")
+    refits.write(workspace, module, "darwin", [first, second.model_copy(update={"params": champion})])
+    (leak,) = audit(workspace, "btc", 1).leaks
+    assert (leak.part, leak.time) == ("darwin", JULY)
+
+
+@pytest.mark.parametrize("fault", ["refit", "line"])
+def test_the_audit_catches_an_engine_that_reads_later_bars(market, monkeypatch, fault):
+    workspace = market(1)
+    if fault == "refit":
+        monkeypatch.setattr(refit, "as_of", lambda engine, lab, when: lab)
+        with closing(Cores(1)) as spread:
+            list(refitter(workspace).update(spread, None))
+    else:
+        monkeypatch.setattr(type(ENGINES["darwin"]), "_line", lambda _, lab, *__: str(lab.bars.close.mean()))
+    assert [leak.part for leak in audit(workspace, "btc", 1).leaks] == ["darwin"]

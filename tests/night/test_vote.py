@@ -1,0 +1,94 @@
+import json
+import threading
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from evolve.add import add
+from evolve.crew import Crew
+from evolve.genome import Context, Genome
+from evolve.jobs.prompt import PromptJob
+from evolve.memory.store import Memory
+from evolve.night.vote import stale, vote
+from evolve.order import Order
+from evolve.tracking.registry import Registry
+from evolve.tracking.store import Store
+from evolve.versions import Label
+from evolve.workspace.population import Limits
+from fitness.domain import ReadOptions
+from fitness.trading.clock import close_time
+from tests import support
+from tests.fitness.trading.markets import HOUR, wander
+from tests.fitness.trading.planted import cycle
+from tests.night.support import configure
+from tests.servers.running import serve
+
+END = datetime(2020, 1, 1, tzinfo=UTC) + timedelta(640)
+
+
+def enrol(workspace, name, url):
+    """A population whose champion is the seed with Darwin's line."""
+    support.population(workspace.root, name, url=url, lines="patience = 0.05")
+    with closing(Crew.of(Order(workspace, "btc", name))) as crew:
+        job = PromptJob(workspace, workspace.module("btc"), crew, Limits())
+    genome = Genome(job.space.seed.sections, params=job.space.seed.params, context=(Context("darwin"),))
+    label = Label(origin="seed", run_id=name, seed="", model="openai-compatible:test", **job.label(genome))
+    registry = Registry(Store(workspace), "btc", name)
+    registry.crown(registry.register(genome, label), "seed")
+    return job
+
+
+def test_all_vote_at_once_one_that_is_down_abstains_and_the_next_vote_settles_them(market):
+    workspace, together, prompts, notes = market(1), threading.Barrier(2), [], []
+    configure(workspace, sources=["darwin"])
+
+    def answer(messages):
+        prompts.append("".join(message["content"] for message in messages))
+        together.wait(20)
+        return "SELL 70%"
+
+    with serve("openai-compatible", answer=answer) as one, serve("openai-compatible", answer=answer) as two:
+        with serve("openai-compatible") as gone:
+            pass
+        for name, server in {"down": gone, "one": one, "two": two}.items():
+            job = enrol(workspace, name, server.url)
+        time, (down, *votes, verdict) = vote(workspace, "btc", timeout=30, note=notes.append, now=END)
+        assert (time, down.vote, bool(down.reason)) == (END, None, True)
+        assert [(ballot.vote, ballot.confidence) for ballot in votes] == [("SELL", 0.7)] * 2
+        assert "Best strategies in" in prompts[0]
+        assert "Best strategies in" in job.context(job.splits.holdout[0], ["darwin"])["darwin"]
+
+    add(workspace, "btc", cycle(0, 642).to_frame()[640:], ReadOptions())
+    for path in workspace.root.glob("populations/*"):
+        path.unlink()
+    _, (alone,) = vote(workspace, "btc", timeout=30, note=notes.append, now=END + timedelta(0.5))
+    assert (verdict.voter, alone.voter, verdict.confidence != alone.confidence) == ("leviathan",) * 2 + (
+        True,
+    )
+    assert notes == ["btc: settled 2 past votes."]
+    with closing(Memory(workspace)) as memory:
+        stored = memory.entries("btc")
+    assert {(entry.id, entry.time, entry.known_at) for entry in stored} == {
+        (ballot.decision_id, END, END + timedelta(1)) for ballot in votes
+    }
+
+
+def test_the_command_refuses_stale_bars_and_prints_a_verdict_on_fresh_ones(market, evolve, monkeypatch):
+    market()
+    output = evolve("vote btc")
+    assert (output.status, "stale: the last closed at 2021-10-02 00:00 UTC" in output.err) == (2, True)
+    monkeypatch.setattr("evolve.night.vote.stale", lambda bars, now: False)
+    shown = json.loads(evolve("vote btc --json").out)
+    assert (shown["voter"], shown["vote"] in ("BUY", "SELL", "HOLD")) == ("leviathan", True)
+
+
+@pytest.mark.parametrize(
+    ("hours", "shut", "open_"), [(1.9, False, False), (2, False, True), (49, False, True), (50, True, True)]
+)
+def test_a_weekend_is_no_staleness_where_the_market_shuts(hours, shut, open_):
+    always = wander(24 * 24, HOUR)  # to the end of a Friday
+    weekdays = always[np.is_busday(always.time.astype("datetime64[D]"))]
+    now = close_time(always, -1) + hours * HOUR
+    assert (stale(weekdays, now), stale(always, now)) == (shut, open_)
