@@ -128,6 +128,8 @@ class Workspace:
         seed: int | None = ...,
         batch: bool = ...,
         until: str | None = ...,
+        aim: str | None = ...,
+        cold: bool = ...,
         dry_run: Literal[False] = ...,
     ) -> RunReport: ...
 
@@ -146,6 +148,8 @@ class Workspace:
         seed: int | None = None,
         batch: bool = False,
         until: str | None = None,
+        aim: str | None = None,
+        cold: bool = False,
         dry_run: bool = False,
     ) -> Report:
         """Search, and promote what passes the gate. An interrupted call resumes."""
@@ -154,7 +158,9 @@ class Workspace:
 
         deadline = rounds.deadline(until) if until else None
         (name,) = rounds.runners_of(self._folder, module, [population] if population else [])
-        order = Order(self._folder, module, name, max_calls, max_usd, seed, batch, deadline)
+        order = Order(
+            self._folder, module, name, max_calls, max_usd, seed, batch, deadline, aim=aim, cold=cold
+        )
         return _preview(order) if dry_run else watched(order)
 
     def __repr__(self) -> str:

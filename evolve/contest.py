@@ -12,7 +12,7 @@ from evolve.gate.verdict import Verdict
 from evolve.genome import Genome
 from evolve.jobs.base import BaseJob
 from evolve.models.budget import Aside, Budget
-from evolve.opening import Opening
+from evolve.opening import Opening, untuned
 from evolve.replay import Evaluator
 from evolve.result import Step
 from evolve.search.candidate import Candidate, Generation
@@ -59,9 +59,11 @@ class Contest:
             calls_left=lambda: self.budget.calls_left,
             writer=job.writer(self.budget),
             operators=job.operators,
+            cheaper=self.gate.slack,
             on_generation=self._note,
         )
-        return search.run(self.champion, self._entrants(), random.Random(self.opening.seed))
+        carried = [Candidate(entrant.genome, entrant.operator) for entrant in self.opening.entrants]
+        return search.run(self.champion, [*self._edited(), *carried], random.Random(self.opening.seed))
 
     def evaluate(self, genomes: Sequence[Genome], cases: Sequence[Case]) -> list[list[Record]]:
         """Replay for the search, setting the gate's dollars aside as the costs become known."""
@@ -83,7 +85,7 @@ class Contest:
         if not found.champion or not found.best:
             return Verdict(sentence=f"Kept the champion: {found.reason} before any candidate was tried.")
         if not found.challenger:
-            wanting = "was ahead of it" if found.best.eligible else "met every critical case and limit"
+            wanting = self.gate.wanted if found.best.eligible else "met every critical case and limit"
             return Verdict(
                 sentence=f"Kept the champion: no candidate {wanting} in the search, so no try was spent."
             )
@@ -95,8 +97,18 @@ class Contest:
         pair = _MARGIN * (self._cost(found.champion.records) + self._cost(found.challenger.records))
         left = budget.max_usd - budget.usd - budget.largest_hold
         affordable = left / (pair * budget.markup) if pair else math.inf
-        challenger = found.challenger.genome
-        return self.gate.test(self.opening.run_id, self._evaluator, self.champion, challenger, affordable)
+        challenger, space = found.challenger.genome, self.job.space
+        name = untuned(challenger, space)
+        carried = any(untuned(entrant.genome, space) == name for entrant in self.opening.entrants)
+        return self.gate.test(
+            self.opening.run_id,
+            self._evaluator,
+            self.champion,
+            challenger,
+            affordable,
+            untuned=name,
+            carried=carried,
+        )
 
     def standing(self, genome: Genome) -> Sequence[Record]:
         """A champion's holdout records for the leaderboard, from the calls that were the gate's."""
@@ -115,7 +127,7 @@ class Contest:
     def _cost(self, records: Sequence[Record]) -> float:
         return self._rate * fmean(record.usd for record in records) if records else 0.0
 
-    def _entrants(self) -> list[Candidate]:
+    def _edited(self) -> list[Candidate]:
         """An edited seed, on its own and with all that the champion has learned besides its words."""
         seed, label = self.job.space.seed, self.opening.label
         if not label or label.seed == self.job.seed_id:

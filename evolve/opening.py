@@ -8,10 +8,13 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from evolve import storage
 from evolve.genome import Genome
 from evolve.memory.entry import Entry
 from evolve.memory.exports import SNAPSHOT_FILE, Export
+from evolve.render import Form
 from evolve.result import Result
 from evolve.search.space import ANSWER_SECTION, Space
 from evolve.search.tactics import Tactics
@@ -20,6 +23,24 @@ from evolve.versions import Label, Version
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import REFITS_FOLDER, SPLITS_FILE, Module
 from evolve.workspace.population import Limits
+
+SURVIVORS_FILE = "survivors.json"
+
+
+class Survivors(storage.Stored):
+    """What a run leaves to the next, with what they were evolved under."""
+
+    genomes: list[Genome] = []
+    """Best first."""
+    model: str
+    form: Form | None = None
+    frozen: tuple[str, ...] = ()
+
+
+class Entrant(BaseModel):
+    genome: Genome
+    operator: str
+    """Where it came from."""
 
 
 class Opening(storage.Stored):
@@ -34,15 +55,13 @@ class Opening(storage.Stored):
     champion: Genome | None = None
     label: Label | None = None
     tactics: Tactics = Tactics()
+    entrants: list[Entrant] = []
 
     def incumbent(self, space: Space) -> Genome:
         """What a challenger has to beat."""
         if not self.champion or not self.label:
             return space.seed
-        genome = space.repair(self.champion, self.label.frozen)
-        ours = {part.name for part in genome.sections} - {part.name for part in space.seed.sections}
-        relabelled = space.form and self.label.form and space.form.answer != self.label.form.answer
-        return space.described(genome) if relabelled and ANSWER_SECTION in ours else genome
+        return repaired(self.champion, self.label.frozen, self.label.form, space)
 
     def changes(self, seed: str, model: str) -> list[str]:
         """What the user has altered since the champion was registered, and what comes of it."""
@@ -56,9 +75,25 @@ class Opening(storage.Stored):
         return notes
 
 
-def command(module: Module, terms: str, limits: Limits, seed: int | None, batch: bool) -> str:
+def repaired(genome: Genome, frozen: Sequence[str], form: Form | None, space: Space) -> Genome:
+    """A genome that was evolved under that form and those frozen sections, as today's demand it."""
+    demos, genome = genome.demos, space.repair(genome, frozen)
+    if space.form and space.form.predictors:  # a program's demos are traces, which need not name its inputs
+        return replace(genome, demos=demos)
+    ours = {part.name for part in genome.sections} - {part.name for part in space.seed.sections}
+    relabelled = space.form and form and space.form.answer != form.answer
+    return space.described(genome) if relabelled and ANSWER_SECTION in ours else genome
+
+
+def untuned(genome: Genome, space: Space) -> str:
+    """Its id without what each search tunes afresh."""
+    params = {name: value for name, value in genome.params.items() if name not in space.free}
+    return replace(genome, params=params, bias={}).id
+
+
+def command(module: Module, terms: str, limits: Limits, seed: int | None, *flags: bool) -> str:
     parts = [module.settings.model_dump_json(), module.prompt, terms]
-    return hashlib.sha256(repr([*parts, limits.model_dump(), seed, batch]).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr([*parts, limits.model_dump(), seed, *flags]).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -72,6 +107,10 @@ class Shelf:
     @property
     def folder(self) -> Path:
         return self.workspace.runs / f"{self.module}.{self.population}"
+
+    @property
+    def survivors(self) -> Path:
+        return self.folder / SURVIVORS_FILE
 
     def unfinished(self) -> Opening | None:
         # Only the last run can be unfinished, since opening one clears the others' data away.
@@ -116,13 +155,15 @@ class Shelf:
     def discard(self, opening: Opening) -> None:
         shutil.rmtree(self.folder / opening.run_id, ignore_errors=True)
 
-    def finish(self, result: Result, trace: Trace, files: Mapping[str, bytes]) -> None:
+    def finish(self, result: Result, trace: Trace, files: Mapping[str, bytes], left: Survivors) -> None:
         """The result comes last, since it marks the run as finished."""
         run = self.folder / result.run_id
         storage.write(run / "search.json", trace)
         for name, content in files.items():
             (run / "gate").mkdir(exist_ok=True)
             (run / "gate" / name).write_bytes(content)
+        if left.genomes:  # a run that raced nothing leaves the last one's
+            storage.write(self.survivors, left)
         storage.write(run / "result.json", result)
         self._clear()
 

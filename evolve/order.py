@@ -1,16 +1,16 @@
 """What a run is asked to do, and who watches it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from pydantic import ValidationError
 
 from evolve.errors import InputError
 from evolve.storage import first_problem
 from evolve.workspace.folder import Workspace
-from evolve.workspace.module import Module
+from evolve.workspace.module import Aim, Module
 from evolve.workspace.population import Limits, Population
 
 if TYPE_CHECKING:
@@ -36,6 +36,10 @@ class Order:
     deadline: float | None = None
     compare: bool = False
     """Other populations run beside it, so its champion needs a score on the holdout."""
+    aim: str | None = None
+    """In place of the module's."""
+    cold: bool = False
+    """Enter neither the last run's survivors nor other populations' champions."""
     open_model: "Callable[[ModelSpec, Mapping[str, str]], Model] | None" = None
     """In place of the catalog's, as for models that run on a cluster."""
 
@@ -45,7 +49,12 @@ class Order:
 
     @cached_property
     def module_files(self) -> Module:
-        return self.workspace.module(self.module)
+        module = self.workspace.module(self.module)
+        if self.aim is None:
+            return module
+        if (aim := str(self.aim).strip().lower()) not in get_args(Aim):
+            raise InputError(f"There is no aim {self.aim!r}: choose {' or '.join(get_args(Aim))}.")
+        return replace(module, settings=module.settings.model_copy(update={"aim": aim}))
 
     @cached_property
     def limits(self) -> Limits:

@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import Timeout
 
+from evolve import entrants
 from evolve.contest import Contest
 from evolve.errors import InputError
 from evolve.gate.ledger import Ledger
@@ -54,6 +55,16 @@ def run(order: Order, watcher: Watcher, prepare: Prepare | None = None) -> Endin
         publisher = Publisher(registry, job, opening, source.model)
         if not resumed and (closed := gate.closed()):
             return Ending(Result(**about, **vars(publisher.publish(None, closed))), gate.fitness)
+        if not resumed and not order.cold:
+            opening.entrants = entrants.gather(
+                job,
+                opening,
+                shelf,
+                registry,
+                model=source.model,
+                cheaper=gate.slack is not None,
+                warn=watcher.note,
+            )
         if not resumed:
             shelf.open(opening, job.module, job.remembered)
         unchanging.release()
@@ -73,6 +84,8 @@ def run(order: Order, watcher: Watcher, prepare: Prepare | None = None) -> Endin
         watcher.begin(job, gate, budget)
         for note in opening.changes(job.seed_id, source.model):
             watcher.note(note)
+        if opening.entrants:
+            watcher.note(entrants.announcement(opening.entrants))
         try:
             found = contest.search()
             watcher.gate()
@@ -100,7 +113,8 @@ def run(order: Order, watcher: Watcher, prepare: Prepare | None = None) -> Endin
             scale=Scale.of(job.fitness, (step.best_score for step in contest.steps), job.lower_is_better),
         )
         tracker.finish(result, gate.files)
-        shelf.finish(result, trace(found, contest.generations), gate.files)
+        left = entrants.survivors(job, source.model, found.survivors)
+        shelf.finish(result, trace(found, contest.generations), gate.files, left)
         return Ending(result, gate.fitness, standing, job.priced, shelf.folder / opening.run_id)
 
 
@@ -110,7 +124,7 @@ def _open(
     """The interrupted run of the same command, or else a draft of a new one."""
     module = order.module_files
     source.check()
-    asked = command(module, source.terms, source.limits, order.seed, order.batch)
+    asked = command(module, source.terms, source.limits, order.seed, order.batch, order.cold)
     opening = shelf.unfinished()
     if opening and (resumed := opening.command == asked):
         job = source.job(shelf.snapshot(opening, module), opening.champion)

@@ -40,6 +40,14 @@ def run(
     until: Annotated[
         str | None, typer.Option(help="Stop searching in time to finish by then, as in 06:30.")
     ] = None,
+    aim: Annotated[
+        str | None,
+        typer.Option(help="`better`, or `cheaper` for as good with fewer tokens. By default the module's."),
+    ] = None,
+    cold: Annotated[
+        bool,
+        typer.Option("--cold", help="Leave out the last run's survivors and other populations' champions."),
+    ] = False,
     json: Json = False,
 ) -> None:
     """Search for a better prompt or parameters, and promote them if they pass the gate."""
@@ -48,7 +56,7 @@ def run(
     from evolve.workspace.folder import Workspace
 
     deadline = rounds.deadline(until) if until else None
-    template = Order(Workspace.find(), "", "", max_calls, max_usd, seed, batch, deadline)
+    template = Order(Workspace.find(), "", "", max_calls, max_usd, seed, batch, deadline, aim=aim, cold=cold)
     groups = rounds.orders(template, population or (), module or ())
     if not population and not module:
         names = template.workspace.default_modules(None)
@@ -124,7 +132,8 @@ def _show(result: "Result", several: bool) -> None:
     say(
         f"The champion is version {result.version}. The run took {spent}, and ended because {result.stopped}."
     )
-    if result.challenger_version and (not result.holdout or result.holdout.gain > 0):
+    floor = -(result.verdict.margin or 0)
+    if result.challenger_version and (not result.holdout or result.holdout.gain > floor):
         say(f"Next: evolve registry promote {name}  (adopts version {result.challenger_version} as unproven)")
     else:
         say(f"Next: evolve eval {name}, or evolve ui")

@@ -27,12 +27,14 @@ def block_test(
     *,
     alpha: float = 0.005,
     seed: int,
+    margin: float = 0.0,
 ) -> tuple[float, float, float]:
     """The one-sided p-value of the challenger's gain in `statistic`, and the ends of a 95% interval for it.
 
     Both series are resampled on the same circular blocks of days, and p is the share of resamples with no
     gain. That share is too small where evidence is thin, so it is widened from the normal to Student's t
     on the blocks in which the series differ, and is never below the chance of winning them all by luck.
+    With a `margin`, a loss smaller than that counts as a gain.
     """
     from arch.bootstrap import CircularBlockBootstrap
     from scipy.special import stdtrit
@@ -52,8 +54,8 @@ def block_test(
     if blocks == 1:
         return 1.0, min(float(gains.min()), 0.0), max(float(gains.max()), 0.0)
 
-    p_value = _widened((1 + int(np.count_nonzero(~(gains > TIE)))) / (1 + len(gains)), blocks)
-    if statistic(challenger) - statistic(champion) <= TIE:
+    p_value = _widened((1 + int(np.count_nonzero(~(gains + margin > TIE)))) / (1 + len(gains)), blocks)
+    if statistic(challenger) - statistic(champion) + margin <= TIE:
         p_value = max(p_value, 0.5)
     tail = NORMAL.cdf(stdtrit(blocks - 1, 0.025) * math.sqrt(blocks / (blocks - 1)))
     low, high = np.quantile(gains, [tail, 1 - tail])

@@ -17,6 +17,8 @@ from fitness.base import Case, Fitness, Record, SerialFitness
 
 _MOST_MISSING = 0.05
 _SMALL_GAIN = 0.05
+_RETEST = 3
+"""A carried genome meets the gate again when one in so many of its cases is new."""
 
 
 @dataclass(kw_only=True)
@@ -31,6 +33,14 @@ class Gate:
     calls_per_case: int = 1
     files: Mapping[str, bytes] = field(default_factory=dict, init=False)
     """The fitness's charts and lists from the last test."""
+
+    wanted = "was ahead of it"
+    """What a candidate needs to become the challenger."""
+
+    @property
+    def slack(self) -> float | None:
+        """Where the aim is a cheaper prompt, how far below the champion the search may settle."""
+        return None
 
     @property
     def sample(self) -> Sequence[Case]:
@@ -63,8 +73,7 @@ class Gate:
         if isinstance(fitness, SerialFitness):
             from evolve.gate.bootstrap import detectable_sharpe
 
-            times = [time for case in self.sample for time in (case.time, case.known_at) if time]
-            days = max((max(times) - min(times)).days, 1)
+            days = self._days
             if math.isinf(gain := detectable_sharpe(days, 365.0, self.alpha)):
                 return f"On {days} days of holdout the gate can prove no Sharpe gain at all: add more bars."
             return (
@@ -82,20 +91,30 @@ class Gate:
         champion: Genome,
         challenger: Genome,
         affordable: float = math.inf,
+        *,
+        untuned: str = "",
+        carried: bool = False,
     ) -> Verdict:
-        """`affordable` is how many cases the dollars left will cover. Repeating a run's test is free."""
+        """`affordable` is how many cases the dollars left will cover. Repeating a run's test is free.
+
+        `untuned` names the challenger whatever its tuning, and `carried` says that it comes back each night.
+        """
+        if reason := self._unfit(champion, challenger):
+            return Verdict(sentence=f"Kept the champion: {reason}.")
         own = self.ledger.of_run(run_id)
         cases = self._cases(champion)
         whole = len(cases)
         cases = cases[: own.cases if own else int(min(max(affordable, 0), whole))]
-        names = [self.model, *sorted(f"{case.id}={case.outcome}" for case in cases)]
-        sample = hashlib.sha256("\n".join(names).encode()).hexdigest()[:16]
+        sample = _digest([*self._question, *sorted(f"{case.id}={case.outcome}" for case in cases)])
+        kin = _digest([*self._question, untuned or challenger.id])
         earlier = self.ledger.of_test(challenger.id, sample)
         if earlier and earlier.decided and earlier is not own:
             return Verdict(sentence="Kept the champion: this challenger was already tested on these cases.")
         if not earlier and (reason := self._not_worth_a_try(cases, whole)):
             return Verdict(sentence=f"Kept the champion: {reason}.")
-        entry = self.ledger.charge(run_id, challenger.id, sample, len(cases), self._arrivals())
+        if not earlier and carried and (reason := self._too_soon(kin, cases)):
+            return Verdict(sentence=f"Kept the champion: {reason}.")
+        entry = self.ledger.charge(run_id, challenger.id, sample, len(cases), self._arrivals(), kin)
         try:
             old, new = evaluator.evaluate([champion, challenger], cases)
         except LimitReached as limit:
@@ -111,7 +130,31 @@ class Gate:
         # Time goes on when a request fails: the position is held, and no period leaves the backtest.
         if not isinstance(self.fitness, SerialFitness):
             old, new = [a for a, _ in pairs], [b for _, b in pairs]
-        return self._verdict(old, new, len(cases) - len(pairs), int(challenger.id, 16))
+        verdict = self._verdict((champion, challenger), old, new)
+        return self._reviewed(verdict, old, new, len(cases) - len(pairs))
+
+    @property
+    def _question(self) -> list[str]:
+        """What makes a test of the same challenger on the same cases another test."""
+        return [self.model]
+
+    @property
+    def _days(self) -> int:
+        times = [time for case in self.sample for time in (case.time, case.known_at) if time]
+        return max((max(times) - min(times)).days, 1)
+
+    def _unfit(self, champion: Genome, challenger: Genome) -> str | None:
+        """Why no score could promote it, if so."""
+        return None
+
+    def _too_soon(self, kin: str, cases: Sequence[Case]) -> str | None:
+        unseen = self.ledger.unseen(kin, [self.splits.arrival[case.id] for case in cases])
+        if unseen is None or _RETEST * unseen >= len(cases):
+            return None
+        return (
+            "the best candidate was already tested on most of these cases, so no try was spent. It gets "
+            f"another when a third of the gate's cases are new; so far {unseen:,} of {len(cases):,} are"
+        )
 
     def _cases(self, champion: Genome) -> list[Case]:
         # A champion from a teammate's workspace may show one of our holdout cases as a demo.
@@ -121,7 +164,7 @@ class Gate:
     def _not_worth_a_try(self, cases: Sequence[Case], whole: int) -> str | None:
         fewest = power.fewest_cases(self.alpha)
         if whole < fewest:
-            more = _rounded((power.cases_needed(0.2, power.DISAGREEMENT, self.alpha) - whole) / SHARES[2])
+            more = rounded((power.cases_needed(0.2, power.DISAGREEMENT, self.alpha) - whole) / SHARES[2])
             return f"{whole} holdout cases can prove nothing; about {more:,} more labels could show 20 points"
         if len(cases) < (whole if isinstance(self.fitness, SerialFitness) else fewest):
             return "the dollars left do not cover the gate, so raise --max-usd"
@@ -129,27 +172,31 @@ class Gate:
             return f"the gate's cases form {groups} groups, and it needs {fewest} or more: add rows of other groups"
         return None if self.tries_left else "the gate has no try left on these cases"
 
-    def _verdict(self, old: list[Record], new: list[Record], failed: int, seed: int) -> Verdict:
+    def _verdict(self, genomes: Sequence[Genome], old: list[Record], new: list[Record]) -> Verdict:
+        """`genomes` are the champion and the challenger."""
+        found = compare(self.fitness, old, new, alpha=self.alpha, seed=int(genomes[1].id, 16))
+        scores, broken = self._scores(found), self._broken(new)
+        if found.p_value <= self.alpha and found.gain > 0 and not broken:
+            return Verdict(passed=True, sentence=f"Promoted: {scores}.", holdout=found)
+        why = broken or self._what_would_settle(found, old, new)
+        return Verdict(sentence=f"Kept the champion: {scores}. {why}", holdout=found)
+
+    def _scores(self, found: Comparison, against: str = "") -> str:
         fitness = self.fitness
-        found = compare(fitness, old, new, alpha=self.alpha, seed=seed)
-        broken = fitness.violation(new) if isinstance(fitness, SerialFitness) else None
-        passed = found.p_value <= self.alpha and found.gain > 0 and not broken
         p_value = "p < 0.0001" if found.p_value < 1e-4 else f"p = {found.p_value:.2g}"
-        scores = (
+        return (
             f"on {found.n:,} cases that the search never saw, the challenger's {fitness.name} is "
             f"{fitness.show(found.challenger)} and the champion's {fitness.show(found.champion)} "
             f"({fitness.show_gain(found.gain)}, 95% interval {fitness.show_gain(found.low).split()[0]} to "
-            f"{fitness.show_gain(found.high).split()[0]}; {p_value}, and {self.alpha:.2g} or less passes)"
+            f"{fitness.show_gain(found.high).split()[0]}; {p_value}{against}, and {self.alpha:.2g} or less passes)"
         )
-        if passed:
-            sentence = f"Promoted: {scores}."
-        else:
-            why = (
-                f"The challenger breaks a limit: its {broken}."
-                if broken
-                else self._what_would_settle(found, old, new)
-            )
-            sentence = f"Kept the champion: {scores}. {why}"
+
+    def _broken(self, records: list[Record]) -> str | None:
+        limit = self.fitness.violation(records) if isinstance(self.fitness, SerialFitness) else None
+        return limit and f"The challenger breaks a limit: its {limit}."
+
+    def _reviewed(self, verdict: Verdict, old: list[Record], new: list[Record], failed: int) -> Verdict:
+        fitness = self.fitness
         review = fitness.review({"champion": old, "challenger": new})
         self.files = review.files
         notes = list(review.notes)
@@ -161,16 +208,9 @@ class Gate:
         if failed:
             fate = "count as HOLD" if isinstance(fitness, SerialFitness) else "were left out"
             notes.append(f"{failed} cases {fate}, because a request for them failed.")
-        return Verdict(
-            passed=passed,
-            sentence=sentence,
-            holdout=found,
-            metric=fitness.name,
-            alpha=self.alpha,
-            tries_left=self.tries_left,
-            figures={name: dict(row) for name, row in review.figures.items()},
-            notes=notes,
-        )
+        verdict.metric, verdict.alpha, verdict.tries_left = fitness.name, self.alpha, self.tries_left
+        verdict.figures, verdict.notes = {name: dict(row) for name, row in review.figures.items()}, notes
+        return verdict
 
     def _what_would_settle(self, found: Comparison, old: list[Record], new: list[Record]) -> str:
         if isinstance(self.fitness, SerialFitness):
@@ -183,11 +223,11 @@ class Gate:
         # A group counts once, so in the worst case each of its cases says the same.
         group = found.n / len(linked([record.case for record in old]))
         needed = max(math.ceil(group * power.cases_needed(gain, spread, self.alpha)), found.n + 1)
-        budget = f"a budget of about {_rounded(6 * self.calls_per_case * needed):,} calls"
+        budget = f"a budget of about {rounded(6 * self.calls_per_case * needed):,} calls"
         if needed <= len(self.splits.holdout):
             remedy = f"{budget}, with the labels that you have,"
         else:
-            remedy = f"about {_rounded((needed - len(self.splits.holdout)) / SHARES[2]):,} more labels"
+            remedy = f"about {rounded((needed - len(self.splits.holdout)) / SHARES[2]):,} more labels"
             remedy += ", in new groups," if group >= 1.5 else ""
             remedy += f" and {budget}" if needed > self.room else ""
         if found.gain > 0:
@@ -199,7 +239,11 @@ class Gate:
         return [self.splits.arrival[case.id] for case in cases]
 
 
-def _rounded(number: float) -> int:
+def _digest(lines: Sequence[str]) -> str:
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]
+
+
+def rounded(number: float) -> int:
     """Up, to two significant figures."""
     unit = 10 ** max(len(str(int(number))) - 2, 0)
     return int(math.ceil(number / unit) * unit)

@@ -24,6 +24,8 @@ class Entry(BaseModel):
     """Tries in use after this one."""
     decided: bool = False
     """False while the test lacks its answers. Any run may then finish it, on this try."""
+    kin: str = ""
+    """A fingerprint of the question put, which outlasts new cases and a retuning of the challenger."""
 
 
 class _File(storage.Stored):
@@ -63,7 +65,16 @@ class Ledger:
     def of_test(self, challenger: str, sample: str) -> Entry | None:
         return next((e for e in self._entries if (e.challenger, e.sample) == (challenger, sample)), None)
 
-    def charge(self, run_id: str, challenger: str, sample: str, cases: int, arrivals: Sequence[int]) -> Entry:
+    def unseen(self, kin: str, arrivals: Sequence[int]) -> int | None:
+        """How many of these cases are beyond that question's last test. None if it never had one."""
+        last = next((entry for entry in reversed(self._entries) if entry.kin == kin and entry.decided), None)
+        if not last:
+            return None
+        return max(sum(arrival > last.newest for arrival in arrivals), len(arrivals) - last.cases)
+
+    def charge(
+        self, run_id: str, challenger: str, sample: str, cases: int, arrivals: Sequence[int], kin: str = ""
+    ) -> Entry:
         """Spend a try, unless this very test has one. Either way it is this run's from now on."""
         entry = self.of_test(challenger, sample)
         if not entry:
@@ -74,6 +85,7 @@ class Ledger:
                 cases=cases,
                 newest=max([*arrivals, *(entry.newest for entry in self._entries[-1:])]),
                 used=self._used(arrivals) + 1,
+                kin=kin,
             )
             self._entries.append(entry)
         entry.run_id = run_id

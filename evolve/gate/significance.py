@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import signal, special
 
+from evolve.gate.noninferiority import shortfall_test
 from evolve.gate.splits import linked
 from evolve.gate.verdict import Comparison
 from fitness.base import Fitness, Record, SerialFitness
@@ -19,23 +20,39 @@ _MOST_EXACT = 200_000
 
 
 def compare(
-    fitness: Fitness, champion: Sequence[Record], challenger: Sequence[Record], *, alpha: float, seed: int
+    fitness: Fitness,
+    champion: Sequence[Record],
+    challenger: Sequence[Record],
+    *,
+    alpha: float,
+    seed: int,
+    margin: float = 0.0,
 ) -> Comparison:
-    """Cases of one group count as one observation, since they tend to be right or wrong together."""
+    """Cases of one group count as one observation, since they tend to be right or wrong together.
+
+    The p-value is against "no better", or with a `margin` against "worse by that much or more".
+    """
     rng = np.random.default_rng(seed)
     if isinstance(fitness, SerialFitness):
         from evolve.gate.bootstrap import block_test
 
         returns = fitness.returns(champion), fitness.returns(challenger)
-        p_value, low, high = block_test(*returns, fitness.statistic, alpha=alpha, seed=seed)
+        p_value, low, high = block_test(*returns, fitness.statistic, alpha=alpha, seed=seed, margin=margin)
     elif fitness.additive:
         units = _units(champion)
         gains = np.array([sum(challenger[at].score - champion[at].score for at in unit) for unit in units])
-        p_value = sign_flip(gains, alpha, rng)
+        p_value = (
+            shortfall_test(fitness, champion, challenger, units, margin)
+            if margin
+            else sign_flip(gains, alpha, rng)
+        )
         low, high = _mean_interval(gains, np.array([len(unit) for unit in units]))
     else:
         units = _units(champion)
-        p_value = _permute(fitness, champion, challenger, units, alpha, rng)
+        if margin:
+            p_value = shortfall_test(fitness, champion, challenger, units, margin)
+        else:
+            p_value = _permute(fitness, champion, challenger, units, alpha, rng)
         low, high = _bootstrap(units, rng, fitness, challenger, champion)
     old, new = measured(fitness, champion), measured(fitness, challenger)
     return Comparison(n=len(champion), champion=old, challenger=new, p_value=p_value, low=low, high=high)

@@ -24,6 +24,8 @@ class Verdict(BaseModel):
     """None where no test was made."""
     metric: str = ""
     alpha: float | None = None
+    margin: float | None = None
+    """Where the aim was a cheaper prompt, the loss that the p-value is about."""
     tries_left: int | None = None
     figures: dict[str, dict[str, float]] = {}
     notes: list[str] = []

@@ -85,6 +85,11 @@ class BaseJob(ABC):
         return False
 
     @property
+    def by_likelihood(self) -> bool:
+        """Whether labels are chosen by their log-likelihoods."""
+        return False
+
+    @property
     def priced(self) -> bool:
         return True
 

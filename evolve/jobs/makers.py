@@ -70,6 +70,11 @@ class _ForPopulation(Maker):
 
 class _ForEngine(Maker):
     def __init__(self, order: Order, engine: Engine) -> None:
+        # A module's own aim is its prompt's, and does not stop its engines.
+        if order.aim and order.module_files.settings.aim == "cheaper":
+            raise InputError(
+                f"{order.module}.{order.population} has no prompt to make cheaper: leave the aim out."
+            )
         self.limits = Limits(calls=order.within(Limits(calls=engine.experiments)).calls)
         self.model, self.terms = engine.name or order.population, engine.terms
         in_force = engine.tactics or tactics(order.workspace, order.module, order.population)

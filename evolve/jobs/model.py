@@ -2,11 +2,13 @@
 
 import random
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from evolve.crew import Crew
+from evolve.gate.cheaper import CheaperGate, margin_of
 from evolve.gate.gate import Gate
 from evolve.gate.ledger import Ledger
 from evolve.genome import Genome
@@ -40,6 +42,10 @@ class ModelJob(BaseJob):
         return self.dataset.fitness
 
     @property
+    def by_likelihood(self) -> bool:
+        return bool(self.first_request(self.space.seed).choices)
+
+    @property
     def priced(self) -> bool:
         return self.crew.model.priced
 
@@ -48,13 +54,18 @@ class ModelJob(BaseJob):
         return plan(replace(self.purse, tactics=self.tactics), self.splits, self.module.settings.gate.alpha)
 
     def gate(self, ledger: Ledger) -> Gate:
-        return Gate(
+        settings = self.module.settings
+        kind: Callable[..., Gate] = Gate
+        if settings.aim == "cheaper":
+            kind = partial(CheaperGate, margin=margin_of(self.fitness, settings.gate.margin))
+        return kind(
             fitness=self.fitness,
             splits=self.splits,
             ledger=ledger,
-            alpha=self.module.settings.gate.alpha,
+            alpha=settings.gate.alpha,
             room=self.plan().gate_room,
             model=self.crew.model.identity,
+            calls_per_case=self.purse.calls_per_case,
         )
 
     def writer(self, budget: Budget) -> Model:

@@ -4,9 +4,9 @@ import difflib
 import importlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from evolve.errors import InputError
 from evolve.workspace.settings import SettingsFile, Table, read_settings, read_text
@@ -24,9 +24,14 @@ SPLITS_FILE = "splits.json"
 REFITS_FOLDER = "refits"
 
 
+Aim = Literal["better", "cheaper"]
+
+
 class GateSettings(Table):
     risk: float = Field(default=0.05, gt=0, le=0.5)
     tests: int = Field(default=10, ge=1, le=1000)
+    margin: float | None = Field(default=None, gt=0)
+    """The loss that the aim "cheaper" must rule out, in the score's units."""
 
     @property
     def alpha(self) -> float:
@@ -42,6 +47,7 @@ class ModuleSettings(SettingsFile):
     prompt: str = "prompt.md"
     starter: str | None = None
     """Says where a starter's data comes from, and marks the module as one."""
+    aim: Aim = "better"
     frozen: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     scope: tuple[str, ...] = ()
@@ -55,6 +61,11 @@ class ModuleSettings(SettingsFile):
     max_reply_tokens: int | None = Field(default=None, ge=1, le=100_000)
     context_tokens: int = Field(default=400, ge=1, le=100_000)
     gate: GateSettings = GateSettings()
+
+    @field_validator("aim", mode="before")
+    @classmethod
+    def _any_case(cls, given: Any) -> Any:
+        return given.strip().lower() if isinstance(given, str) else given
 
     @model_validator(mode="before")
     @classmethod

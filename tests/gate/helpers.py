@@ -2,10 +2,13 @@
 
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
+from evolve import sections
 from evolve.contest import Contest
 from evolve.crew import Crew
 from evolve.gate import splits
+from evolve.gate.cheaper import CheaperGate
 from evolve.gate.gate import Gate
 from evolve.gate.ledger import Ledger
 from evolve.gate.verdict import Verdict
@@ -23,8 +26,8 @@ from tests import support
 ACCURACY = Match("accuracy", AnswerFormat(kind="text"))
 
 
-def genome(name):
-    return Genome(params={"name": name})
+def genome(name, words=0):
+    return Genome(sections.split("word " * words) if words else (), params={"name": name})
 
 
 class Marks:
@@ -42,14 +45,15 @@ class Marks:
         return Record(case, 0.0, "failed", text="too long") if score is None else Record(case, float(score))
 
 
-def gate_on(cases, ledger_file, *, room=10_000, tests=10, placed=None):
-    """With no `placed`, every case is in the holdout."""
+def gate_on(cases, ledger_file, *, room=10_000, tests=10, placed=None, margin=None, fitness=ACCURACY):
+    """With no `placed`, every case is in the holdout. A `margin` makes the aim a cheaper prompt."""
     if placed:
         parts = splits.gather(cases, placed)
     else:
         parts = splits.Splits([], [], cases, dict.fromkeys((case.id for case in cases), 1))
     ledger = Ledger(ledger_file, tests)
-    return Gate(fitness=ACCURACY, splits=parts, ledger=ledger, alpha=0.05 / tests, room=room)
+    kind = partial(CheaperGate, margin=margin) if margin else Gate
+    return kind(fitness=fitness, splits=parts, ledger=ledger, alpha=0.05 / tests, room=room)
 
 
 @dataclass

@@ -1,0 +1,110 @@
+"""Who joins a search's first generation: the last run's survivors, and other populations' champions."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from evolve import storage
+from evolve.errors import InputError
+from evolve.gate.cheaper import saves
+from evolve.genome import Genome
+from evolve.jobs.base import BaseJob
+from evolve.opening import Entrant, Opening, Shelf, Survivors, repaired, untuned
+from evolve.search.candidate import Candidate
+from evolve.tracking.registry import Registry, entries
+
+SURVIVOR, MIGRANT = "survivor", "migrant from "
+
+_Offer = tuple[str, Genome, Survivors]
+"""An operator's name, a genome, and what that was evolved under."""
+
+
+def survivors(job: BaseJob, model: str, found: Sequence[Candidate]) -> Survivors:
+    """All of them, in the search's order. The gate has no say, or the holdout would steer the next search."""
+    return Survivors(
+        genomes=[candidate.genome for candidate in found],
+        model=model,
+        form=job.label(job.space.seed).get("form"),
+        frozen=tuple(sorted(job.space.frozen)),
+    )
+
+
+def gather(
+    job: BaseJob,
+    opening: Opening,
+    shelf: Shelf,
+    registry: Registry,
+    *,
+    model: str,
+    cheaper: bool,
+    warn: Callable[[str], None],
+) -> list[Entrant]:
+    """As today's settings allow them. The best survivor comes first, and then the migrants."""
+    space, champion = job.space, opening.incumbent(job.space)
+    kept = list(_kept(shelf, warn))
+    offers = [*kept[:1], *(_migrants(registry, warn) if space.form else ()), *kept[1:]]
+    seen, entrants = {untuned(space.adopt(champion, job.splits.feedback), space)}, []
+    for operator, offered, origin in offers:
+        genome = _adopted(job, offered, origin, model)
+        if not genome or untuned(genome, space) in seen or (cheaper and not saves(champion, genome)):
+            continue
+        # It may descend from an edited seed, whose slots are not the champion's.
+        if not all(space.objection(genome, parent) for parent in (champion, space.seed)):
+            seen.add(untuned(genome, space))
+            entrants.append(Entrant(genome=genome, operator=operator))
+    return entrants[: _places(job)]
+
+
+def announcement(entrants: Sequence[Entrant]) -> str:
+    counts = Counter(entrant.operator for entrant in entrants)
+    kept = counts.pop(SURVIVOR, 0)
+    parts = [f"{kept} survivor{'s' * (kept > 1)} of the last run"] if kept else []
+    if counts:
+        names = ", ".join(operator.removeprefix(MIGRANT) for operator in counts)
+        parts.append(f"the champion{'s' * (len(counts) > 1)} of {names}")
+    return f"Entering as candidates: {' and '.join(parts)}."
+
+
+def _kept(shelf: Shelf, warn: Callable[[str], None]) -> Iterator[_Offer]:
+    try:
+        if shelf.survivors.exists():
+            last = storage.read(Survivors, shelf.survivors)
+            yield from ((SURVIVOR, genome, last) for genome in last.genomes)
+    except InputError as error:
+        warn(f"The last run's survivors stay out. {error}")
+
+
+def _migrants(ours: Registry, warn: Callable[[str], None]) -> Iterator[_Offer]:
+    for module, population in entries(ours.store):
+        if module != ours.module or population == ours.population:
+            continue
+        try:
+            champion = Registry(ours.store, module, population).champion()
+        except InputError as error:
+            warn(f"The champion of {population} stays out. {error}")
+            continue
+        if champion and (label := champion.label).origin != "seed":
+            origin = Survivors(model=label.model, form=label.form, frozen=label.frozen)
+            yield MIGRANT + population, champion.genome, origin
+
+
+def _adopted(job: BaseJob, genome: Genome, origin: Survivors, model: str) -> Genome | None:
+    """None where it is of another kind: a prompt, a program with other predictors, or parameters alone."""
+    space = job.space
+    theirs, ours = (form and form.predictors for form in (origin.form, space.form))
+    if theirs != ours:
+        return None
+    # Before the repair, so that no slot is kept for a parameter that has gone.
+    genome = replace(genome, params={n: value for n, value in genome.params.items() if n in space.parameters})
+    genome = space.adopt(repaired(genome, origin.frozen, origin.form, space), job.splits.feedback)
+    if origin.model != model or (origin.form and space.form and origin.form.answer != space.form.answer):
+        genome = replace(genome, bias={})
+    return replace(genome, lead="") if genome.lead and not job.by_likelihood else genome
+
+
+def _places(job: BaseJob) -> int:
+    """A small budget keeps half of its children for breeding, or warm nights would only race the old again."""
+    plan = job.plan()
+    roomy = replace(plan.shape, children=plan.calls)
+    champion = roomy.cases * roomy.calls_per_case or roomy.calls_per_child
+    return max(roomy.children_within(plan.calls - plan.gate_calls - champion) // 2, 1)
