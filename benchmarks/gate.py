@@ -55,6 +55,8 @@ def cheaper(trials: int) -> None:
         ("Macro-F1, 500 cases, fixes 2%", 0.05, trials // 2, partial(drawn.labels, 500, 0.02)),
         ("Sharpe, 600 days, differs on 10%", 1.0, trials // 10, partial(drawn.days, 600, 0.1)),
     ]
+    for size, margin in (666, 0.02), (500, 0.05):
+        print(f"Exactly, {size} cases, worse by {margin:g}: at most {drawn.level(size, margin):.2%}")
     for number, (title, margin, count, draw) in enumerate(rows):
         rng = np.random.default_rng(number)
         worse, equal = (

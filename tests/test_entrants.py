@@ -1,6 +1,7 @@
 """Warm nights and migration."""
 
 import json
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -9,13 +10,16 @@ import pytest
 from evolve import entrants, sections, storage
 from evolve.crew import Crew
 from evolve.gate.splits import Splits
+from evolve.gate.verdict import Verdict
 from evolve.genome import Demo, Genome
 from evolve.jobs.prompt import PromptJob
 from evolve.models.protocol import Capabilities
 from evolve.opening import Opening, Shelf, Survivors, repaired
 from evolve.order import Order, Watcher
+from evolve.result import Point, Result
 from evolve.run import run
 from evolve.tracking.registry import Registry
+from evolve.tracking.runs import Tracker
 from evolve.tracking.store import Store
 from evolve.versions import Label
 from evolve.workspace.population import Limits
@@ -265,3 +269,19 @@ def test_a_programs_survivors_keep_their_demos(make_workspace, model):
     leave(job, taught)
     assert [entrant.genome.demos for entrant in gathered(job)] == [(own,)]
     assert repaired(taught, (), job.form, job.space) == taught
+
+
+def test_mlflow_has_the_front_once_and_no_empty_table(make_workspace):
+    store = Store(make_workspace(support.rows(40)))
+    front = [Point(score=0.5, prompt_tokens=9, genome="a"), Point(score=0.75, prompt_tokens=90, genome="b")]
+    names = {"module": "tickets", "population": "test", "run_id": "run"}
+    result = Result(**names, version=1, verdict=Verdict(sentence="Kept."), front=front)
+    assert result.findings == [
+        "The front of score against prompt tokens, on the selection split: 0.500 at 9, 0.750 at 90."
+    ]
+    for _ in range(2):  # as when a run is resumed at its very end
+        with closing(Tracker(store, "run", names, pytest.fail)) as tracker:
+            tracker.finish(result, {})
+    files = {path.name: path for path in store.folder.rglob("*.json")}
+    assert files.keys() == {"front.json", "result.json"}
+    assert json.loads(files["front.json"].read_text())["data"] == [[0.5, 9, "a"], [0.75, 90, "b"]]

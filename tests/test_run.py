@@ -142,7 +142,7 @@ def test_a_changed_model_reuses_no_reply(make_workspace, model, evolve):
     counts = []
     for identity in ("one", "one", "two"):
         model.identity, model.requests = identity, []
-        counts.append((evolve(RUN, "--seed", 1).json["calls"], len(model.requests)))
+        counts.append((evolve(RUN, "--seed", 1, "--cold").json["calls"], len(model.requests)))
     calls = counts[0][0]
     assert counts == [(calls, calls), (calls, 0), (calls, calls)]
 

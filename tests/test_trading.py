@@ -106,7 +106,7 @@ def test_changing_the_holdouts_prices_changes_no_request_of_the_search(market, m
     monkeypatch.setattr(
         "evolve.cli.progress.Terminal.gate", lambda self: searches.append(list(model.requests))
     )
-    evolve("run --population test --module trading --seed 1 --max-usd 0.4 --max-calls 4000")
+    evolve("run --population test --module trading --seed 1 --max-usd 0.4 --max-calls 4000 --cold")
     first_gate = model.requests[len(searches[0]) :]
 
     module = market.module("trading")
@@ -115,7 +115,7 @@ def test_changing_the_holdouts_prices_changes_no_request_of_the_search(market, m
         module.data, {}, module.data, datetime.fromisoformat(stored.split('"')[-2]), random.Random(0)
     )
     model.identity, model.requests = "afresh", []
-    evolve("run --population test --module trading --seed 1 --max-usd 0.4 --max-calls 4000")
+    evolve("run --population test --module trading --seed 1 --max-usd 0.4 --max-calls 4000 --cold")
     assert searches[0] == searches[1]
     assert first_gate != model.requests[len(searches[1]) :]
     assert not any(

@@ -4,6 +4,7 @@ import math
 from functools import cache
 
 import numpy as np
+from scipy.stats import binom
 
 from evolve.gate.bootstrap import block_test
 from evolve.gate.noninferiority import score_test, shortfall_test
@@ -14,6 +15,27 @@ from tests import support
 
 ALPHA = 0.005
 F1 = MacroF1("macro_f1", AnswerFormat(kind="text"))
+
+
+def p_value(size, wins, losses, margin):
+    return score_test(
+        np.repeat([1.0, -1.0, 0.0], [wins, losses, size - wins - losses]), np.ones(size), margin
+    )
+
+
+def level(size, margin):
+    """The exact chance that one margin worse passes, at its highest over challengers that fix up to 15%."""
+    most, losses = [], -1
+    for wins in range(size // 3):
+        while p_value(size, wins, losses + 1, margin) <= ALPHA:
+            losses += 1
+        most.append(losses)
+    wins = np.arange(len(most))
+    chances = [
+        binom.pmf(wins, size, fix) @ binom.cdf(most, size - wins, (fix + margin) / (1 - fix))
+        for fix in np.linspace(0, 0.15, 31)
+    ]
+    return max(chances)
 
 
 def marks(groups, fixes, loss, margin, rng, most=1):

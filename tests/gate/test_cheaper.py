@@ -5,29 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.stats import binom, norm
+from scipy.stats import norm
 
 from evolve.errors import InputError
 from evolve.gate.bootstrap import block_test
 from evolve.gate.cheaper import margin_of
-from evolve.gate.noninferiority import least_cases, likely_cases, score_test
+from evolve.gate.noninferiority import least_cases, likely_cases
 from evolve.gate.significance import compare
 from evolve.genome import Context
 from fitness.base import Record
 from fitness.function.scoring import Mean
 from tests import support
 from tests.gate import drawn
-from tests.gate.drawn import ALPHA
+from tests.gate.drawn import ALPHA, p_value
 from tests.gate.helpers import ACCURACY, Marks, gate_on, genome
 
 LONG, SHORT = genome("long", 400), genome("short", 100)
 LOSS = Mean("error", lower_is_better=True)
-
-
-def p_value(size, wins, losses, margin):
-    return score_test(
-        np.repeat([1.0, -1.0, 0.0], [wins, losses, size - wins - losses]), np.ones(size), margin
-    )
 
 
 def losing(count):
@@ -46,17 +40,7 @@ def test_right_or_wrong_scores_get_tangos_test(wins, losses):
 
 @pytest.mark.parametrize(("size", "margin"), [(60, 0.15), (150, 0.05), (400, 0.02)])
 def test_one_margin_worse_passes_at_most_alpha_of_the_time(size, margin):
-    most, losses = [], -1
-    for wins in range(size // 3):
-        while p_value(size, wins, losses + 1, margin) <= ALPHA:
-            losses += 1
-        most.append(losses)
-    wins = np.arange(len(most))
-    chances = [
-        binom.pmf(wins, size, fix) @ binom.cdf(most, size - wins, (fix + margin) / (1 - fix))
-        for fix in np.linspace(0, 0.15, 31)
-    ]
-    assert ALPHA / 2 < max(chances) <= ALPHA
+    assert ALPHA / 2 < drawn.level(size, margin) <= ALPHA
 
 
 def test_the_cases_that_are_promised_are_enough():
