@@ -20,7 +20,7 @@ from statistics import median
 
 from evolve.crew import Crew
 from evolve.errors import InputError
-from evolve.job import Job
+from evolve.jobs.prompt import PromptJob
 from evolve.order import Order
 from evolve.workspace.folder import Workspace
 from evolve.workspace.population import Limits
@@ -49,7 +49,7 @@ def least_cap(workspace: Workspace, batch: bool) -> float:
     """About the smallest cap that a run accepts, so that every drawn cap binds."""
     with closing(Crew.of(Order(workspace, "tickets", "test", batch=batch))) as crew:
         try:
-            Job(workspace, workspace.module("tickets"), crew, Limits(usd=0)).plan()
+            PromptJob(workspace, workspace.module("tickets"), crew, Limits(usd=0)).plan()
         except InputError as refusal:
             return float(str(refusal).partition("--max-usd ")[2].split()[0])
     raise AssertionError("a cap of nothing was accepted")

@@ -77,9 +77,7 @@ class Opening(storage.Stored):
 
 def repaired(genome: Genome, frozen: Sequence[str], form: Form | None, space: Space) -> Genome:
     """A genome that was evolved under that form and those frozen sections, as today's demand it."""
-    demos, genome = genome.demos, space.repair(genome, frozen)
-    if space.form and space.form.predictors:  # a program's demos are traces, which need not name its inputs
-        return replace(genome, demos=demos)
+    genome = space.repair(genome, frozen)
     ours = {part.name for part in genome.sections} - {part.name for part in space.seed.sections}
     relabelled = space.form and form and space.form.answer != form.answer
     return space.described(genome) if relabelled and ANSWER_SECTION in ours else genome

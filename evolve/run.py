@@ -110,7 +110,7 @@ def run(order: Order, watcher: Watcher, prepare: Prepare | None = None) -> Endin
             importance=importance(found),
             starter=job.module.settings.starter,
             model=source.model,
-            scale=Scale.of(job.fitness, (step.best_score for step in contest.steps), job.lower_is_better),
+            scale=Scale.of(job.fitness, (step.best_score for step in contest.steps)),
         )
         tracker.finish(result, gate.files)
         left = entrants.survivors(job, source.model, found.survivors)

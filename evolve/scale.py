@@ -17,7 +17,7 @@ class Scale(BaseModel):
     """The scores are a loss, negated."""
 
     @classmethod
-    def of(cls, fitness: Fitness, scores: Iterable[float], lower_is_better: bool) -> Self:
+    def of(cls, fitness: Fitness, scores: Iterable[float]) -> Self:
         """With as many decimals as the fitness gives any of these scores."""
         shown = [fitness.show(score).replace(",", "") for score in (0.0, *scores)]
         exponents = [Decimal(text.removesuffix("%")).as_tuple().exponent for text in shown]
@@ -25,7 +25,7 @@ class Scale(BaseModel):
             metric=fitness.name,
             percent=shown[0].endswith("%"),
             decimals=max(-exponent for exponent in (0, *exponents) if isinstance(exponent, int)),
-            lower_is_better=lower_is_better,
+            lower_is_better=fitness.lower_is_better,
         )
 
     @property

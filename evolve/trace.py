@@ -41,10 +41,7 @@ def front(found: Found) -> list[Point]:
 
 
 def importance(found: Found) -> dict[str, float]:
-    try:
-        shares = found.importance()
-    except RuntimeError:  # fANOVA's, where the scores differ and the parameters never did
-        return {}
+    shares = found.importance()
     return shares if len(shares) > 1 else {}
 
 

@@ -76,7 +76,7 @@ def evaluate(order: Order, which: str | None, size: int = DEFAULT_CASES) -> Tria
             fitness.review({"champion": scored}),
             budget.calls,
             budget.usd,
-            job.lower_is_better,
+            job.fitness.lower_is_better,
         )
 
 

@@ -72,6 +72,8 @@ class Fitness(ABC):
     name: str = "score"
     additive: bool = True
     """Whether `score` is the mean of the records' own scores, which allows an exact test."""
+    lower_is_better: bool = False
+    """Whether scores are a loss with its sign turned, which people are shown turned back."""
 
     @abstractmethod
     def grade(self, case: Case, reading: Reading | None, params: Params) -> Grade:

@@ -14,7 +14,7 @@ from benchmarks.optimisers.tasks import OPTIONS, Task
 from evolve.add import add
 from evolve.crew import Crew
 from evolve.genome import Genome
-from evolve.job import Job
+from evolve.jobs.prompt import PromptJob
 from evolve.models.budget import Budget
 from evolve.models.protocol import Meter, Model, Reply, Request
 from evolve.order import Order, Watcher
@@ -34,7 +34,7 @@ class Variant:
     racing: bool = True
     bandit: bool = True
 
-    def adjust(self, job: Job, lead: str) -> None:
+    def adjust(self, job: PromptJob, lead: str) -> None:
         """The answer's format is the same for all methods, so the lead is given and does not evolve."""
         job.space = replace(job.space, seed=replace(job.space.seed, lead=lead))
         job.operators = [
@@ -64,8 +64,12 @@ def run(variant: Variant, stage: Stage, task: Task) -> Outcome:
         hide = variant.blind and stage.model.capabilities.probabilities
         model = _Blind(beneath.wrap(stage.model)) if hide else stage.model
 
-        def prepare(workspace: Workspace, module: Module, crew: Crew, *more: Any, **options: Any) -> Job:
-            job = Job(workspace, module, replace(crew, model=model, writer=stage.writer), *more, **options)
+        def prepare(
+            workspace: Workspace, module: Module, crew: Crew, *more: Any, **options: Any
+        ) -> PromptJob:
+            job = PromptJob(
+                workspace, module, replace(crew, model=model, writer=stage.writer), *more, **options
+            )
             variant.adjust(job, stage.setup.lead if stage.model.capabilities.probabilities else "")
             return job
 

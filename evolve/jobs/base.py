@@ -80,11 +80,6 @@ class BaseJob(ABC):
         return digest.hexdigest()[:16]
 
     @property
-    def lower_is_better(self) -> bool:
-        """Whether its scores are a loss, negated."""
-        return False
-
-    @property
     def by_likelihood(self) -> bool:
         """Whether labels are chosen by their log-likelihoods."""
         return False
@@ -113,7 +108,7 @@ class BaseJob(ABC):
 
     def label(self, genome: Genome) -> dict[str, Any]:
         """The fields of its version's `Label` that say how the genome is used."""
-        return {"lower_is_better": self.lower_is_better}
+        return {"lower_is_better": self.fitness.lower_is_better}
 
     def _check_splits(self) -> None:
         if not all(self.splits.sizes.values()):

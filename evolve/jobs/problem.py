@@ -102,10 +102,6 @@ class ProblemJob(BaseJob):
     def fitness(self) -> Fitness:
         return self.problem.fitness
 
-    @property
-    def lower_is_better(self) -> bool:
-        return getattr(self.fitness, "lower_is_better", False)
-
     def plan(self) -> Plan:
         """The gate costs no experiment, since the search has counted both of its genomes."""
         self._check_splits()

@@ -3,6 +3,7 @@
 import random
 import warnings
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from fitness.parameters import Parameter, Params
@@ -52,7 +53,9 @@ class Advisor:
         # Ranks, so that one disastrous setting does not decide it all.
         ranks = {score: float(rank) for rank, score in enumerate(sorted(score for _, score in trials))}
         self._add(study, [(params, ranks[score]) for params, score in trials])
-        with warnings.catch_warnings(action="ignore"):
+        shares = {}
+        # fANOVA raises where the scores differ and the parameters never did.
+        with warnings.catch_warnings(action="ignore"), suppress(RuntimeError):
             shares = get_param_importances(
                 study, evaluator=FanovaImportanceEvaluator(n_trees=16, max_depth=6, seed=0)
             )

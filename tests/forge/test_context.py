@@ -13,7 +13,7 @@ from evolve.add import add
 from evolve.crew import Crew
 from evolve.forge.lanes import WIDTH, Lanes
 from evolve.genome import Context, Genome
-from evolve.job import Job
+from evolve.jobs.prompt import PromptJob
 from evolve.memory.store import Memory
 from evolve.order import Order
 from evolve.replay import Replay
@@ -79,7 +79,7 @@ def test_a_hung_source_holds_a_few_threads_and_comes_back():
 def job_of(workspace, module):
     population = workspace.population("test")
     crew = Crew.of(Order(workspace, module, "test"))
-    return Job(workspace, workspace.module(module), crew, population.budget)
+    return PromptJob(workspace, workspace.module(module), crew, population.budget)
 
 
 def replay(job, genome, case):

@@ -13,7 +13,7 @@ from evolve.gate.gate import Gate
 from evolve.gate.ledger import Ledger
 from evolve.gate.verdict import Verdict
 from evolve.genome import Genome
-from evolve.job import Job
+from evolve.jobs.prompt import PromptJob
 from evolve.models.budget import Budget
 from evolve.models.journal import Journal
 from evolve.opening import Shelf
@@ -78,7 +78,7 @@ def contest(workspace, model=None, *, run_id="run", module="tickets", population
     files, limits = order.module_files, order.limits
     crew = Crew(model, model, model, None) if model else Crew.of(order)
     with closing(crew), closing(Journal(workspace.journal, run_id)) as journal:
-        job = Job(workspace, files, crew, limits)
+        job = PromptJob(workspace, files, crew, limits)
         gate = job.gate(Ledger(files.ledger(population), files.settings.gate.tests))
         draft = Shelf(workspace, module, population).draft(files, "", limits, seed, None)
         budget = Budget(journal, calls=limits.calls, usd=limits.usd, deadline=order.deadline)

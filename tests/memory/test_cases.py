@@ -5,7 +5,7 @@ from pathlib import Path
 from evolve import data
 from evolve.crew import Crew
 from evolve.gate.ledger import Ledger
-from evolve.job import Job
+from evolve.jobs.prompt import PromptJob
 from evolve.workspace.population import Limits
 from tests import support
 from tests.memory.helpers import at, entry, remember
@@ -73,7 +73,9 @@ def test_outcomes_get_splits_and_earn_the_ledger_its_tries(make_workspace, model
     workspace = make_workspace(support.rows(200))
 
     def gate():
-        job = Job(workspace, workspace.module("tickets"), Crew(model, model, model, None), Limits(calls=300))
+        job = PromptJob(
+            workspace, workspace.module("tickets"), Crew(model, model, model, None), Limits(calls=300)
+        )
         return job.gate(Ledger(Path("ledger.json"), 1))
 
     spent = gate()

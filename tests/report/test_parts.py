@@ -153,5 +153,5 @@ def test_a_long_line_keeps_its_founder_and_its_latest():
     ],
 )
 def test_a_stored_scale_writes_scores_as_the_fitness_does(fitness, score):
-    scale = Scale.of(fitness, [score], getattr(fitness, "lower_is_better", False))
+    scale = Scale.of(fitness, [score])
     assert scale.show(score) == fitness.show(score)

@@ -12,7 +12,7 @@ from evolve import data
 from evolve.crew import Crew
 from evolve.errors import InputError
 from evolve.genome import Context
-from evolve.job import Job
+from evolve.jobs.prompt import PromptJob
 from evolve.memory.store import Memory
 from evolve.sources import general, pool
 from evolve.sources.live import Live
@@ -30,7 +30,9 @@ ALL = f"sources = {list(general.SOURCES)}\n"
 
 def prepare(workspace, name="tickets"):
     model = support.Scripted()
-    return Job(workspace, workspace.module(name), Crew(model, model, model, None, "test"), Limits(calls=900))
+    return PromptJob(
+        workspace, workspace.module(name), Crew(model, model, model, None, "test"), Limits(calls=900)
+    )
 
 
 def served(live, case, facts=None):

@@ -129,6 +129,10 @@ class ProgramSpace(Space):
         parts = tuple(section if part.name == section.name else part for part in genome.sections)
         return replace(genome, sections=parts)
 
+    def repair(self, genome: Genome, once_frozen: Sequence[str] = ()) -> Genome:
+        """Its demos are traces, which need not name the program's inputs."""
+        return replace(super().repair(genome, once_frozen), demos=genome.demos)
+
     def adopt(self, genome: Genome, feedback: Sequence[Case]) -> Genome:
         kept = [
             demo
