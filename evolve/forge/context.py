@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from evolve.forge.lanes import Lanes
+from evolve.sources import engines
 from evolve.workspace.folder import Workspace
 from fitness.base import Case, History, Source
 
@@ -47,7 +48,7 @@ class Gatherer:
         if live and len(missing) < len(names):
             history = live.history(case, tags=case.tags, facts=facts)
             jobs = {name: partial(_text, enabled[name], case, history) for name in names if name in enabled}
-            texts, failed = self._lanes.ask(jobs)
+            texts, failed = self._lanes.ask(jobs, slow=engines.NAMES)
             missing |= failed
         for name in missing.keys() - self._failing:  # once for each spell, and not for each request
             log.warning("%s goes without the source %s: %s", self._name, name, missing[name])

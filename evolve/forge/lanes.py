@@ -3,11 +3,13 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 
 WIDTH = 8
 """The most threads that one source can occupy."""
+SLOW = 20
+"""The multiple of the timeout for a source that has to work through a whole history at each new bar."""
 _IDLE_SECONDS = 30
 
 Job = Callable[[], str]
@@ -18,9 +20,11 @@ class Lanes:
         self._timeout = timeout
         self._lanes: dict[str, _Lane] = {}
 
-    def ask(self, jobs: Mapping[str, Job]) -> tuple[dict[str, str], dict[str, str]]:
+    def ask(
+        self, jobs: Mapping[str, Job], slow: Collection[str] = ()
+    ) -> tuple[dict[str, str], dict[str, str]]:
         """All at once. Gives the text of each source that answered, and the reason for each that did not."""
-        end = time.monotonic() + self._timeout
+        start = time.monotonic()
         lanes = {name: self._lanes.get(name) or self._lanes.setdefault(name, _Lane()) for name in jobs}
         futures = {name: lanes[name].submit(job) for name, job in jobs.items()}
         texts, missing = {}, {}
@@ -28,11 +32,12 @@ class Lanes:
             if future is None:
                 missing[name] = f"its last {WIDTH} calls have not returned"
                 continue
+            timeout = self._timeout * (SLOW if name in slow else 1)
             try:
-                error = future.exception(max(end - time.monotonic(), 0))
+                error = future.exception(max(start + timeout - time.monotonic(), 0))
             except TimeoutError:
                 lanes[name].abandon(future)
-                missing[name] = f"no answer within {self._timeout:g} s"
+                missing[name] = f"no answer within {timeout:g} s"
                 continue
             if error is None:
                 texts[name] = future.result()

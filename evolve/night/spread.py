@@ -24,13 +24,13 @@ from cachetools import LRUCache
 
 from evolve.errors import InputError, RunError
 
-Item, Out = TypeVar("Item"), TypeVar("Out")
+Item = TypeVar("Item")
+Out = TypeVar("Out")
 
-MOST_JOBS = 1024
 _KEPT = 8
 _TRIES = 3
 _CONNECT_SECONDS = 10
-_WORKERLESS_SECONDS = 120
+_WORKERLESS_SECONDS = 60
 
 _functions: LRUCache[str, Callable[[Any], Any]] = LRUCache(_KEPT)
 _lock = threading.Lock()
@@ -113,6 +113,11 @@ class Cluster(Spread):
             ) from None
         except OSError:
             raise RunError(f"No Dask scheduler answers at {address}: start `dask scheduler` there.") from None
+        try:
+            self._client.wait_for_workers(1, timeout=_WORKERLESS_SECONDS)
+        except TimeoutError:
+            self.close()
+            raise self._workerless() from None
 
     def map(self, function: Callable[[Item], Out], items: Sequence[Item]) -> Iterator[Out]:
         from distributed import as_completed
@@ -169,7 +174,7 @@ class Cluster(Spread):
             except Exception as error:
                 raise self._lost(error) from error
             if time.monotonic() > seen + _WORKERLESS_SECONDS:
-                raise RunError(f"The scheduler at {self._address} has no worker: start `dask worker`.")
+                raise self._workerless()
         return next(arrivals)
 
     def _result(self, future: Any) -> Any:
@@ -179,6 +184,9 @@ class Cluster(Spread):
             raise
         except Exception as error:
             raise self._lost(error) from error
+
+    def _workerless(self) -> RunError:
+        return RunError(f"The scheduler at {self._address} has no worker: start `dask worker`.")
 
     def _lost(self, error: Exception) -> RunError:
         cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]

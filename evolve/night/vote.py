@@ -25,7 +25,7 @@ from fitness.trading.timeline import Market
 
 _PATIENCE = 3.0
 """Seconds of errors after which a provider counts as down."""
-_SOURCE_SECONDS = 300.0
+_SOURCE_SECONDS = 10.0
 _WEEK = timedelta(weeks=1)
 
 

@@ -107,6 +107,17 @@ def test_an_interrupted_night_resumes_and_a_finished_one_starts_anew(market, evo
     assert (len(stubs), len(record.nights(workspace))) == (19, 2)
 
 
+def test_a_run_that_ended_just_before_a_kill_is_not_run_again(market):
+    workspace = market(1)
+    killed = record.read(workspace, record.nights(workspace)[0])
+    before = killed.steps[0].model_copy()
+    killed.finished, killed.steps[0].status, killed.steps[0].experiments = None, "running", 0
+    record.write(workspace, killed)
+    after = night(workspace, "darwin", seed=0)["darwin"]
+    assert after.model_dump(exclude={"seconds"}) == before.model_dump(exclude={"seconds"})
+    assert len(list(workspace.runs.glob("btc.darwin/*/opening.json"))) == 1
+
+
 def test_half_the_time_is_set_aside_for_prompts_and_unused_time_passes_on(market, stubs):
     workspace = market()
     scripted.population(workspace.root, "test", url="http://127.0.0.1:9/v1")

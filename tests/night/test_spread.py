@@ -63,6 +63,17 @@ def test_the_data_travels_once_for_each_worker_and_not_with_each_task(cluster):
         assert 1 <= remote.sent <= 4  # a task that is stolen on its way may bring a second copy
 
 
+def test_a_scheduler_with_no_worker_or_none_at_all_is_named(monkeypatch):
+    monkeypatch.setattr(spread, "_WORKERLESS_SECONDS", 0.1)
+    with distributed.LocalCluster(**OPTIONS | {"n_workers": 0}, protocol="tcp") as empty:
+        address = empty.scheduler_address
+        with pytest.raises(RunError, match="has no worker"):
+            spread.Cluster(address)
+    monkeypatch.setattr(spread, "_CONNECT_SECONDS", 0.1)
+    with pytest.raises(RunError, match="No Dask scheduler answers"):
+        spread.Cluster(address)
+
+
 def test_a_remote_model_keeps_each_prompts_cases_together_and_meters_here(monkeypatch):
     parcels, settled = [], []
 

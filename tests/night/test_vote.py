@@ -8,11 +8,13 @@ import pytest
 
 from evolve.add import add
 from evolve.crew import Crew
+from evolve.forge.lanes import Lanes
 from evolve.genome import Context, Genome
 from evolve.jobs.prompt import PromptJob
 from evolve.memory.store import Memory
 from evolve.night.vote import stale, vote
 from evolve.order import Order
+from evolve.sources import engines
 from evolve.tracking.registry import Registry
 from evolve.tracking.store import Store
 from evolve.versions import Label
@@ -73,6 +75,13 @@ def test_all_vote_at_once_one_that_is_down_abstains_and_the_next_vote_settles_th
     assert {(entry.id, entry.time, entry.known_at) for entry in stored} == {
         (ballot.decision_id, END, END + timedelta(1)) for ballot in votes
     }
+
+
+def test_an_engine_is_waited_for_longer_than_other_sources():
+    lanes, nap = Lanes(0.2), lambda: str(threading.Event().wait(0.6))
+    texts, missing = lanes.ask({"mine": nap, "darwin": nap}, slow=engines.NAMES)
+    lanes.close()
+    assert (list(texts), list(missing)) == (["darwin"], ["mine"])
 
 
 def test_the_command_refuses_stale_bars_and_prints_a_verdict_on_fresh_ones(market, evolve, monkeypatch):
