@@ -16,9 +16,11 @@ A planted night has the default costs and budgets, on the bars of tests/fitness/
 import argparse
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 from joblib import Parallel, delayed
 
 from benchmarks.trading_gate import rate
@@ -78,11 +80,16 @@ def null(options: argparse.Namespace, mlflow: Path) -> None:
         print(f"  {name}: {tested} tests, {sum(own[name]['promoted'] for own in nights)} promotions")
 
 
+def earlier(bars: Bars) -> Bars:
+    """The planted bars run into the future, which a module refuses. Whole weeks keep the weekdays."""
+    return replace(bars, time=bars.time - np.timedelta64(1000, "W"))
+
+
 def planted(options: argparse.Namespace, mlflow: Path) -> None:
     for name in options.only or ENGINES:
         budgets = {name: (engines.ENGINES[name].experiments, 1)}  # its own refits bear on no gate of its own
         nights = Parallel(options.jobs)(
-            delayed(one_night)(PLANTED[name](seed), (name,), mlflow, seed, budgets=budgets)
+            delayed(one_night)(earlier(PLANTED[name](seed)), (name,), mlflow, seed, budgets=budgets)
             for seed in range(options.nights)
         )
         print(f"{name}: promoted in {sum(own[name]['promoted'] for own in nights)} of {len(nights)} nights.")
