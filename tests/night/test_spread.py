@@ -17,7 +17,7 @@ from evolve.night.shift import Listener
 from tests.night.support import night, outcome
 
 distributed = pytest.importorskip("distributed", reason="a cluster needs the cluster extra")
-OPTIONS = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+OPTIONS = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 @pytest.fixture(scope="module")
