@@ -22,6 +22,11 @@ class Problem:
     values, where otherwise it is one whole set.
     """
 
+    @property
+    def size(self) -> int:
+        """The most experiments that one set of values can be."""
+        return len(parts(self.parameters)) if self.separable else 1
+
 
 def parts(names: Iterable[str]) -> dict[str, list[str]]:
     """A separable problem's parameter names, by part."""

@@ -8,11 +8,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from evolve import storage
 from evolve.errors import InputError
 from evolve.genome import Genome
-from evolve.models.budget import Budget
 from fitness.base import Case, Record
 from fitness.parameters import Params
 from fitness.problem import Problem, parts
@@ -29,6 +29,11 @@ class ChampionFailed(InputError):
     """Nothing can be compared. The cause may lie in the data, so the run must not resume on its copy."""
 
 
+class Allowance(Protocol):
+    def admit(self, experiments: int, seconds: float | None) -> None:
+        """Count new experiments that need about so long, or raise `LimitReached`."""
+
+
 class _Kept(storage.Stored):
     scores: list[float] = []
     failure: str = ""
@@ -37,7 +42,7 @@ class _Kept(storage.Stored):
 @dataclass
 class Experiments:
     problem: Problem
-    budget: Budget
+    budget: Allowance
     _: KW_ONLY
     champion: Genome
     map: Map = map

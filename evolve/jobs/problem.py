@@ -25,7 +25,7 @@ from evolve.workspace.population import Limits
 from evolve.workspace.values import fitted
 from fitness.base import Case, Fitness
 from fitness.domain import Dataset, Timeline
-from fitness.problem import Problem, parts
+from fitness.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,8 @@ class ProblemJob(BaseJob):
         """The gate costs no experiment, since the search has counted both of its genomes."""
         self._check_splits()
         problem, calls = self.problem, self.purse.limits.calls
-        size = len(parts(problem.parameters)) if problem.separable else 1
         shape = Shape.of_experiments(
-            len(self.splits.selection), parts=size, races=problem.races, tactics=self.tactics
+            len(self.splits.selection), parts=problem.size, races=problem.races, tactics=self.tactics
         )
         if not shape.fits(calls):
             least = next(number for number in range(calls, 10**9) if shape.fits(number))

@@ -4,21 +4,17 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import pstdev
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol
 
-from evolve.errors import LimitReached
 from evolve.genome import Genome
-from evolve.jobs.experiments import Experiments
-from evolve.models.budget import EXPERIMENTS, Budget
+from evolve.jobs.practice import Practice
 from evolve.search.candidate import Generation
-from evolve.search.loop import Search
 from evolve.search.shape import Shape
-from evolve.search.space import Space
 from evolve.search.tactics import Tactics
 from evolve.workspace.values import fitted
-from fitness.base import Case, Record
+from fitness.base import Case
 from fitness.parameters import Params
-from fitness.problem import Problem, parts
+from fitness.problem import Problem
 
 _SAMPLED = 12
 
@@ -36,7 +32,7 @@ class Drill:
 
     @property
     def parts(self) -> int:
-        return len(parts(self.problem.parameters)) if self.problem.separable else 1
+        return self.problem.size
 
     @property
     def races(self) -> bool:
@@ -54,7 +50,7 @@ class Drill:
         """None where the experiment fails with these values."""
         if self.truth:
             return self.truth(genome.params)
-        (records,) = _Meter(self).evaluate([genome], self.unseen or self.cases)
+        (records,) = Practice(self.problem, self.experiments).evaluate([genome], self.unseen or self.cases)
         return None if records[0].status == "failed" else self.problem.fitness.score(records)
 
 
@@ -81,26 +77,8 @@ class Curve(NamedTuple):
     best: Genome
 
 
-class _Meter:
-    """Counts experiments as a run does, with no journal and no clock."""
-
-    def __init__(self, drill: Drill) -> None:
-        self.experiments, self.cases, self._most = 0, 0, drill.experiments
-        self._inner = Experiments(drill.problem, cast(Budget, self), champion=drill.seed)
-
-    def admit(self, experiments: int, seconds: float | None) -> None:
-        if self.experiments + experiments > self._most:
-            raise LimitReached(EXPERIMENTS)
-        self.experiments += experiments
-
-    def evaluate(self, genomes: Sequence[Genome], cases: Sequence[Case]) -> list[list[Record]]:
-        table = self._inner.evaluate(genomes, cases)
-        self.cases += len(genomes) * len(cases)
-        return table
-
-
 def climb(drill: Drill, tactics: Tactics, seed: int) -> Curve:
-    meter, problem = _Meter(drill), drill.problem
+    meter = Practice(drill.problem, drill.experiments)
     steps = [(0.0, drill.seed)]
 
     def note(generation: Generation) -> None:
@@ -109,16 +87,7 @@ def climb(drill: Drill, tactics: Tactics, seed: int) -> Curve:
         if (best := generation.survivors[0].genome) != steps[-1][1]:
             steps.append((min(spent / drill.experiments, 1.0), best))
 
-    Search(
-        space=Space(seed=drill.seed, parameters=problem.parameters, separable=problem.separable),
-        evaluator=meter,
-        fitness=problem.fitness,
-        feedback=(),
-        selection=drill.cases,
-        shape=drill.shape(tactics),
-        calls_left=lambda: drill.experiments - meter.experiments,
-        on_generation=note,
-    ).run(drill.seed, (), random.Random(seed))
+    meter.search(drill.cases, tactics, random.Random(seed), note)
     start, *later = (drill.worth(genome) for _, genome in steps)
     # A gate would keep the seed against values that fail on other cases.
     gains = [0.0, *(0.0 if worth is None or start is None else worth - start for worth in later)]

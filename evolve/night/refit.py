@@ -3,28 +3,22 @@
 import hashlib
 import math
 import random
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from typing import cast
 
 from evolve.errors import LimitReached
-from evolve.genome import Genome
-from evolve.jobs.experiments import Experiments
-from evolve.models.budget import DEADLINE, EXPERIMENTS, Budget
+from evolve.jobs.practice import Practice
+from evolve.models.budget import DEADLINE
 from evolve.night.spread import Spread
-from evolve.search.loop import Search
-from evolve.search.shape import Shape
-from evolve.search.space import Space
+from evolve.search.tactics import Tactics
 from evolve.sources import refits
 from evolve.sources.refits import Refit
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import Module
 from evolve.workspace.values import fitted
 from fitness.parameters import Params
-from fitness.problem import parts
 from fitness.trading.bars import VALUES
 from fitness.trading.clock import count_closed
 from fitness.trading.engines import Engine, Lab
@@ -49,19 +43,11 @@ def fit(engine: Engine, lab: Lab, experiments: int, deadline: float, when: datet
 
     It starts from the seed, under the default tactics, since champions and Meta-Harness have seen later bars.
     """
-    past, allowance = as_of(engine, lab, when), _Allowance(experiments, deadline)
-    problem = engine.problem(past)
-    seed = Genome(params=fitted(problem.parameters))
-    size = len(parts(problem.parameters)) if problem.separable else 1
-    found = Search(
-        space=Space(seed=seed, parameters=problem.parameters, separable=problem.separable),
-        evaluator=Experiments(problem, cast(Budget, allowance), champion=seed, name=engine.name),
-        fitness=problem.fitness,
-        feedback=(),
-        selection=past.cases,
-        shape=Shape.of_experiments(len(past.cases), parts=size, races=problem.races),
-        calls_left=lambda: allowance.left,
-    ).run(seed, (), random.Random(f"{engine.name} {when:%Y-%m-%d}"))
+    past = as_of(engine, lab, when)
+    problem, rng = engine.problem(past), random.Random(f"{engine.name} {when:%Y-%m-%d}")
+    found = Practice(problem, experiments, deadline=deadline, name=engine.name).search(
+        past.cases, Tactics(), rng
+    )
     if found.reason == DEADLINE:
         return None
     return fitted(problem.parameters, found.challenger.genome.params if found.challenger else None)
@@ -127,18 +113,3 @@ class Refitter:
 
     def _store(self, standing: Sequence[Refit]) -> None:
         refits.write(self.workspace, self.module, self.engine.name, list(standing))
-
-
-@dataclass
-class _Allowance:
-    """What `Experiments` asks of a budget, with no journal."""
-
-    left: int
-    deadline: float
-
-    def admit(self, experiments: int, seconds: float | None) -> None:
-        if time.time() > self.deadline:
-            raise LimitReached(DEADLINE)
-        if experiments > self.left:
-            raise LimitReached(EXPERIMENTS)
-        self.left -= experiments

@@ -39,7 +39,7 @@ def test_the_area_runs_along_experiments_or_along_raced_cases(monkeypatch, races
             search.evaluator.evaluate([best.genome], CASES[:20])
             search.on_generation(Generation(number, [best], [best]))
 
-    monkeypatch.setattr("evolve.meta.drill.Search.run", run)
+    monkeypatch.setattr("evolve.search.loop.Search.run", run)
     assert climb(line(races=races), Tactics(), 0)[:3] == pytest.approx((area, 5, 3))
 
 
