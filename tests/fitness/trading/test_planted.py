@@ -7,7 +7,6 @@ import pytest
 from evolve.gate.significance import compare
 from evolve.jobs.practice import Practice
 from evolve.search.tactics import Tactics
-from fitness.problem import parts
 from fitness.trading.engines import ENGINES
 from tests.fitness.trading.labs import lab_of
 from tests.fitness.trading.planted import PLANTED
