@@ -39,7 +39,6 @@ class Trial:
     review: Review
     calls: int
     usd: float
-    lower_is_better: bool = False
 
     @property
     def period(self) -> tuple[datetime, datetime] | None:
@@ -76,7 +75,6 @@ def evaluate(order: Order, which: str | None, size: int = DEFAULT_CASES) -> Tria
             fitness.review({"champion": scored}),
             budget.calls,
             budget.usd,
-            job.fitness.lower_is_better,
         )
 
 

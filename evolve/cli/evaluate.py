@@ -77,7 +77,7 @@ def evaluate(
         detail = (
             f"; {len(misses)} missed, {unreadable} of them unreadable, and {tried.failed} requests failed."
         )
-    low, high = (high, low) if tried.lower_is_better else (low, high)
+    low, high = (high, low) if fitness.lower_is_better else (low, high)
     say(
         f"{f'Version {tried.version}' if tried.version else 'The seed'}: {fitness.name} {fitness.show(tried.score)} "
         f"(95% interval {fitness.show(low)} to {fitness.show(high)}) on {len(tried.records):,} cases{detail}"
