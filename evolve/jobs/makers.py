@@ -15,6 +15,7 @@ from evolve.meta.store import tactics
 from evolve.order import Order
 from evolve.workspace.module import PARAMETERS, Module
 from evolve.workspace.population import Limits
+from evolve.workspace.values import EXAMPLE
 from fitness.base import Case
 from fitness.domain import Tunable
 from fitness.function.settings import FunctionSettings
@@ -91,7 +92,7 @@ def own_function(order: Order) -> Engine:
     if not module.settings.parameters:
         raise InputError(
             f"{module.name} has no parameters to tune: list them under [parameters] in its module.toml, "
-            "as in `threshold = { low = 0.0, high = 1.0, default = 0.5 }`."
+            f"as in `{EXAMPLE}`."
         )
     own = FunctionSettings.of(module.settings.of_domain)
     # Scores that were kept for a resume must not outlive an edit of the function.

@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 import runpy
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -104,11 +105,21 @@ class Workspace:
         place, _, function = name.rpartition(":")
         if not place:
             raise InputError(f"{name!r} does not name a function: write it as 'file.py:function'.")
+        beside = self.code(name)
+        # So that it finds its neighbours. They come last, and so hide no installed package.
+        for folder in map(str, [beside.parent, self.root] if beside else [self.root]):
+            if folder not in sys.path:
+                sys.path.append(folder)
         try:
-            if beside := self.code(name):
-                found = runpy.run_path(str(beside)).get(function)
+            if beside:
+                dotted = None if place.endswith(".py") else place  # what relative imports start from
+                found = runpy.run_path(str(beside), run_name=dotted).get(function)
             else:
                 found = getattr(importlib.import_module(place), function, None)
+        except SystemExit:
+            raise InputError(
+                f'Cannot load {name!r}, which exits: put its script under `if __name__ == "__main__":`.'
+            ) from None
         except Exception as error:
             raise InputError(
                 f"Cannot load {name!r} ({type(error).__name__}: {error}): correct it."

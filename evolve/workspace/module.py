@@ -10,8 +10,9 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from evolve.errors import InputError
 from evolve.workspace.settings import SettingsFile, Table, read_settings, read_text
+from evolve.workspace.values import Declared
 from fitness.domain import Domain
-from fitness.parameters import Parameter, Value
+from fitness.parameters import Value
 
 FUNCTION = "function"
 DOMAINS = (FUNCTION, "labels", "trading")
@@ -56,7 +57,7 @@ class ModuleSettings(SettingsFile):
     """A sentence-transformers model that finds similar cases in place of BM25."""
     rubric: str | None = None
     constants: dict[str, Value] = {}
-    parameters: dict[str, Parameter] = {}
+    parameters: Declared = {}
     max_prompt_tokens: int | None = Field(default=None, ge=1)
     max_reply_tokens: int | None = Field(default=None, ge=1, le=100_000)
     context_tokens: int = Field(default=400, ge=1, le=100_000)

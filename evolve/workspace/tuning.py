@@ -1,5 +1,6 @@
 """What `evolve add` is told about a user's own function."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -12,9 +13,10 @@ from evolve.errors import InputError
 from evolve.storage import first_problem
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import FUNCTION, SETTINGS_FILE, Module
+from evolve.workspace.values import EXAMPLE, Declared
 from fitness.parameters import Parameter
 
-_EXAMPLE = "threshold = { low = 0.0, high = 1.0, default = 0.5 }"
+_UNQUOTED = re.compile(r"""^\s*([^"'=\s][^"'=]*)=""")
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,10 @@ class Tuning:
                 '`function` is a name, such as "tuning.py:loss", so that later runs can find it.'
             )
         try:
-            declared = TypeAdapter(dict[str, Parameter]).validate_python(parameters or {})
+            declared = TypeAdapter[dict[str, Parameter]](Declared).validate_python(parameters or {})
         except ValidationError as error:
             raise InputError(
-                f"In the parameters, {first_problem(error)}. Write each as in {_EXAMPLE}."
+                f"In the parameters, {first_problem(error)}. Write each as in {EXAMPLE}."
             ) from None
         return (
             cls(function, declared, bool(lower_is_better))
@@ -72,13 +74,14 @@ class Tuning:
         for name, parameter in self.parameters.items():
             lines[name] = table = tomlkit.inline_table()
             table.update(parameter.model_dump(mode="json", exclude_defaults=True))
-        listed = tomlkit.dumps(lines) or f"# {_EXAMPLE}\n"
+        listed = tomlkit.dumps(lines) or f"# {EXAMPLE}\n"
         return f"# experiments = 200  # for each run\n\n[parameters]  # `default` is today's value\n{listed}"
 
 
 def parse_parameters(lines: Iterable[str]) -> dict[str, Any]:
-    """Each is a line as under [parameters]."""
+    """Each is a line as under [parameters], though its name needs no quotes."""
+    quoted = (_UNQUOTED.sub(lambda found: f"'{found[1].strip()}' =", line) for line in lines)
     try:
-        return tomllib.loads("\n".join(lines))
+        return tomllib.loads("\n".join(quoted))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"A --parameter is not valid TOML ({error}): write it as '{_EXAMPLE}'.") from None
+        raise InputError(f"A --parameter is not valid TOML ({error}): write it as '{EXAMPLE}'.") from None

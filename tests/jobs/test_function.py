@@ -5,9 +5,11 @@ import random
 import re
 import runpy
 import shutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import evolve as package
@@ -16,6 +18,7 @@ from evolve.order import Order, Watcher
 from evolve.run import run
 from evolve.tracking.registry import Registry
 from evolve.tracking.store import Store
+from evolve.workspace.values import fitted
 from tests import support
 from tests.forge.support import until
 from tests.gate.helpers import Untracked
@@ -267,6 +270,43 @@ def test_adding_refuses_what_cannot_be_meant(line, evolve, flags, cause):
     refused = evolve(f"add --data rows.csv {flags}")
     assert (refused.status, line.modules()) == (2, ["line"])
     assert cause in refused.err
+
+
+def test_names_with_dots_or_spaces_need_no_quotes(line, evolve):
+    flags = ["--parameter", "tree.depth={low=1,high=3}", "--parameter", " spare units = {choices=['a=b']}"]
+    assert evolve("add new --data rows.csv --function fit.py:loss", *flags).status == 0
+    assert fitted(line.module("new").settings.parameters) == {"tree.depth": 2, "spare units": "a=b"}
+    edit(line, "slope =", "fit.line.slope =")
+    assert line.module("line").settings.parameters["fit.line.slope"].high == 5
+    edit(line, "shift =", '"fit.line.slope" =')
+    with pytest.raises(InputError, match="slope` is declared twice"):
+        line.module("line")
+
+
+def test_numpy_values_keep_their_types_in_a_declaration(line):
+    declared = {
+        "depth": {"low": np.int64(0), "high": np.int64(9), "default": np.int64(1)},
+        "size": {"choices": np.arange(2, 5)},
+        "on": {"choices": [np.True_, np.False_]},
+    }
+    package.Workspace().add("new", "rows.csv", function="fit.py:loss", parameters=declared)
+    assert repr(fitted(line.module("new").settings.parameters)) == "{'depth': 1, 'size': 2, 'on': True}"
+
+
+def test_a_function_imports_its_neighbours_and_a_script_that_exits_is_refused(line, monkeypatch):
+    monkeypatch.setattr(sys, "path", [place for place in sys.path if place])
+    Path("bakery").mkdir()
+    for name, text in {
+        "bakery_top.py": "A = 1",
+        "bakery/bakery_near.py": "B = 20",
+        "bakery/script.py": "import bakery_near, bakery_top\nf = lambda: bakery_top.A + bakery_near.B",
+        "bakery/member.py": "from .bakery_near import B\nf = lambda: B",
+        "exits.py": "raise SystemExit",
+    }.items():
+        Path(name).write_text(text)
+    assert (line.resolve("bakery/script.py:f")(), line.resolve("bakery.member:f")()) == (21, 20)
+    with pytest.raises(InputError, match="which exits"):
+        line.resolve("exits.py:f")
 
 
 def test_forgetting_a_user_removes_their_rows(line, evolve):
