@@ -133,10 +133,8 @@ def _read_new(
             table.notes.append(f'To split in time order, set time = "{time}" in module.toml.')
         else:
             own = own.model_copy(update={"time": time})
-    texts = (
-        [name for name, kind in old.kinds.items() if kind == "text" and any(old.cells[name])] if old else []
-    )
-    rows = read_rows(table, own, texts)
+    held = {name: kind for name, kind in old.kinds.items() if any(old.cells[name])} if old else {}
+    rows = read_rows(table, own, held)
     if not len(rows):
         raise InputError(f"{table.name} has no valid row. Without --drop-invalid, the first fault is named.")
     return rows, own

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -21,6 +21,7 @@ from fitness.labels.rows import digest
 
 Kind = Literal["int", "float", "bool", "time", "text"]
 _GAPS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_WANTED = {"int": "a number", "float": "a number", "bool": "true or false"}
 _CODE = re.compile(r"0\d+")
 _WHOLE = re.compile(r"-?\d{1,30}")
 _READERS: dict[Kind, Any] = {
@@ -72,8 +73,8 @@ class Rows:
         return cases
 
 
-def read_rows(table: Table, settings: FunctionSettings, texts: Collection[str] = ()) -> Rows:
-    """`texts` are columns that stay text, whatever this table holds in them."""
+def read_rows(table: Table, settings: FunctionSettings, held: Mapping[str, Kind] | None = None) -> Rows:
+    """`held` has the kinds of a module's columns. Read as another kind, its known rows would look new."""
     if not table.headed:
         raise InputError(f"{table.name} has no header. Add a first row of names, such as price,sold.")
     roles = {role: table.require(name, role) for role in ROLES if (name := getattr(settings, role))}
@@ -84,10 +85,16 @@ def read_rows(table: Table, settings: FunctionSettings, texts: Collection[str] =
         first = {"": -1}
         unfit = [first.setdefault(cell.strip(), at) != at for at, cell in enumerate(table.cells(name))]
         _refuse(table, np.array(unfit), name, f"in {quote(name)} is empty, or the id of an earlier row")
+    settled: dict[str, Kind] = {}
+    for own, kind in (held or {}).items():
+        if name := table.find(own):
+            settled[name] = "float" if kind == "int" else kind
+            if kind in _WANTED:
+                cause = f"in {quote(name)} is not {_WANTED[kind]}, as the module's other rows have there"
+                _refuse(table, _strays(table, name, kind), name, cause)
     cells = {name: table.cells(name) for name in table.columns}
-    kept = set(map(column_key, texts))
     kinds: dict[str, Kind] = {
-        name: "time" if name == time else "text" if column_key(name) in kept else _kind(table, name, column)
+        name: "time" if name == time else settled.get(name) or _kind(table, name, column)
         for name, column in cells.items()
     }
     numeric = [name for name, kind in kinds.items() if kind == "float"]
@@ -107,16 +114,22 @@ def _refuse(table: Table, bad: Any, name: str, cause: str) -> None:
     table.keep(~bad)
 
 
+def _strays(table: Table, name: str, kind: Kind) -> Any:
+    """The cells that are neither empty nor of that kind, which is a bool or a number."""
+    fine = _GAPS | {"true", "false"} if kind == "bool" else _GAPS
+    others = np.array([cell.strip().lower() not in fine for cell in table.cells(name)], dtype=bool)
+    return others if kind == "bool" else others & ~looks_numeric(table.text(name))
+
+
 def _kind(table: Table, name: str, cells: list[str]) -> Kind:
     words = [cell.strip().lower() for cell in cells]
-    filled = np.array([word not in _GAPS for word in words], dtype=bool)
     distinct = set(words) - _GAPS
     if distinct and distinct <= {"true", "false"}:
         return "bool"
     if not distinct or any(map(_CODE.fullmatch, distinct)):  # a postcode keeps its zeros
         return "text"
-    strays = filled & ~looks_numeric(table.text(name))
-    if 0 < strays.sum() <= 0.1 * filled.sum():
+    strays = _strays(table, name, "float")
+    if 0 < strays.sum() <= 0.1 * sum(word not in _GAPS for word in words):
         table.notes.append(
             f"The column {quote(name)} arrives as text, since {table.cell(name, int(strays.argmax()))} is no "
             f"number ({count(int(strays.sum()), 'such cell')}: {table.where(strays)})."

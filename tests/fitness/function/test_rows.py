@@ -89,3 +89,17 @@ def test_scores_show_in_their_own_units():
     dollars, loss = Mean("profit", lower_is_better=False), Mean(None, lower_is_better=True)
     assert (dollars.show(12345.678), dollars.show_gain(-0.5)) == ("12,345.68", "-0.5")
     assert (loss.name, loss.show(-0.00012346), loss.show(0.0)) == ("loss", "0.0001235", "0")
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"), [("#DIV/0!,TRUE", "'#DIV/0!' in 'x' is not a number"), ("4,maybe", "not true or false")]
+)
+def test_a_stray_word_in_a_later_export_does_not_make_known_rows_new(tmp_path, row, cause):
+    first = "x,on\n2.50,TRUE\nn/a,FALSE\n"
+    add(tmp_path, first)
+    with pytest.raises(InputError, match=f"row 4.*{cause}"):
+        add(tmp_path, f"{first}{row}\n")
+    assert add(tmp_path, f"{first}{row}\n3,-\n", drop_invalid=True).facts["added"] == 1
+    assert add(tmp_path, "x,on\nNA,False\n").facts["added"] == 0
+    found = [list(case.extra.values()) for case in cases(tmp_path, {})]
+    assert repr(found) == "[[2.5, True], [None, False], [3.0, None]]"
