@@ -57,11 +57,13 @@ class Track:
     def _advance(self, running: Sequence[Candidate], size: int, rng: random.Random) -> None:
         done = len(running[0].records) if running else 0
         table = self.evaluator.evaluate([candidate.genome for candidate in running], self.cases[done:size])
+        # A request may fail by chance, and an experiment does not.
+        stray = max(_STRAY * size, 1) if self.shape.calls_per_case else 0
         for candidate, records in zip(running, table, strict=True):
             records = [*candidate.records, *records]
             # The champion got through these cases, so more than a stray failure is this prompt's fault.
             failed = sum(record.status == "failed" for record in records)
-            if failed > max(_STRAY * size, 1) or failed == len(records):
+            if failed > stray or failed == len(records):
                 candidate.state = "failed"
                 continue
             candidate.genome, candidate.records = self.tuner.tune(

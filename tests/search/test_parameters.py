@@ -105,3 +105,28 @@ def test_only_survivors_keep_their_records():
         c.genome.id for c in [found.champion, *found.survivors]
     }
     assert all(candidate.cases for candidate in found.tried)
+
+
+def test_an_experiment_that_fails_on_one_case_is_dropped():
+    rows, best = cases(9), Genome(params={"depth": 1})
+
+    class Brittle(Closeness):
+        def evaluate(self, genomes, cases):
+            table = super().evaluate(genomes, cases)
+            return [
+                [Record(cases[0], 0.0, "failed")] if genome == best and len(cases) == 1 else records
+                for genome, records in zip(genomes, table, strict=True)
+            ]
+
+    problem, seed = Brittle(lambda params: params["depth"], False), Genome(params={"depth": 2})
+    found = Search(
+        space=Space(seed=seed, parameters={"depth": Parameter(low=1, high=2)}),
+        evaluator=problem,
+        fitness=problem,
+        feedback=(),
+        selection=rows,
+        shape=Shape.of_experiments(len(rows)),  # a cut after 8, and then one case
+        calls_left=lambda: 9 - len(problem.seen),
+    ).run(seed, [], random.Random(0))
+    assert [one.state for one in found.tried if one.genome == best] == ["failed"]
+    assert found.best.genome == seed
