@@ -68,8 +68,9 @@ class Parameter(BaseModel):
             return self.choices[min(int(position * len(self.choices)), len(self.choices) - 1)]
         low, high = self._bounds
         value = low * (high / low) ** position if self.log else low + (high - low) * position
-        # Six digits keep a value readable where it fills a slot.
-        return round(value) if self.kind == "int" else min(max(float(f"{value:.6g}"), low), high)
+        # Six digits keep a value readable where it fills a slot. A narrow range far from 0 needs more.
+        digits = max(6, 4 + math.ceil(math.log10(max(-low, high) / (high - low)))) if high > low else 6
+        return round(value) if self.kind == "int" else min(max(float(f"{value:.{digits}g}"), low), high)
 
     def to_unit(self, value: Value) -> float:
         if self.choices:

@@ -1,6 +1,5 @@
 """Who makes an order's job: a population or an engine. Each knows its budget before any data is read."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -96,8 +95,7 @@ def own_function(order: Order) -> Engine:
         )
     own = FunctionSettings.of(module.settings.of_domain)
     # Scores that were kept for a resume must not outlive an edit of the function.
-    code = order.workspace.code(own.function)
-    terms = hashlib.sha256(code.read_bytes() if code and code.is_file() else b"").hexdigest()[:16]
+    terms = order.workspace.fingerprint(own.function)
     return Engine(_pose, own.experiments, own.function, terms, slow=True)
 
 

@@ -128,8 +128,7 @@ def _of_function(
             f"{module.name} has {len(groups)} independent rows to practise on, and a study needs "
             f"{_FEWEST_ROWS}: add more."
         )
-    code = workspace.code(own.function)
-    terms = repr([own, parameters, code.read_bytes() if code and code.is_file() else b""])
+    terms = repr([own, parameters, workspace.fingerprint(own.function)])
     problems = _Function(problem, groups, min(own.experiments, _MOST_EXPERIMENTS), terms)
     drill = problems.draw(0)
     # The first call may import or compile.

@@ -55,8 +55,7 @@ def fit(engine: Engine, lab: Lab, experiments: int, deadline: float, when: datet
 
 def code(workspace: Workspace, lab: Lab) -> str:
     """A fingerprint of the files that hold the user's own families."""
-    files = [workspace.code(table["function"]) for table in (lab.settings.families or {}).values()]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files if file)).hexdigest()[:16]
+    return workspace.fingerprint(*(table["function"] for table in (lab.settings.families or {}).values()))
 
 
 def basis(engine: Engine, lab: Lab, when: datetime, experiments: int, families: str) -> str:

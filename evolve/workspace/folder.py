@@ -1,5 +1,6 @@
 """Where things lie in a workspace, and finding them by name."""
 
+import hashlib
 import importlib
 import os
 import re
@@ -99,6 +100,11 @@ class Workspace:
         place = name.rpartition(":")[0]
         beside = self.root / (place if place.endswith(".py") else f"{place.replace('.', '/')}.py")
         return beside if place.endswith(".py") or beside.exists() else None
+
+    def fingerprint(self, *functions: str) -> str:
+        """Changes when a file of the workspace that holds one of these functions is edited."""
+        files = (file for file in map(self.code, functions) if file and file.is_file())
+        return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
     def resolve(self, name: str) -> Callable[..., Any]:
         """The user's function: `file.py:function`, from the workspace's root, or `package.module:function`."""
