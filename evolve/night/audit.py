@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -13,7 +14,6 @@ from evolve.memory.entry import Entry
 from evolve.night import refit
 from evolve.sources import labs, refits
 from evolve.sources.champions import Champions
-from evolve.sources.refits import Refit
 from evolve.workspace.folder import Workspace
 from evolve.workspace.module import Module
 from fitness.base import Case, History
@@ -59,12 +59,14 @@ class Auditor:
         lab, stored = self._lab([name]), refits.read(self.module, name) or []
         suspects = [own for own in stored if own.params == champion != ENGINES[name].seed(lab)]
         others = [own for own in stored if own not in suspects]
+        engine, families = ENGINES[name], refit.code(self.workspace, lab)
         for own in (*suspects, *self.rng.sample(others, min(count, len(others)))):
-            again = refit.fit(
-                ENGINES[name], self._altered(lab, own.time), own.experiments, math.inf, own.time
-            )
-            if again != own.params:
-                yield name, own.time, *_contrast(own, again or {})
+            fit = partial(refit.fit, engine, experiments=own.experiments, deadline=math.inf, when=own.time)
+            # An outdated one cannot be made again, so the one that the next night would make stands for it.
+            current = own.basis == refit.basis(engine, lab, own.time, own.experiments, families)
+            before, after = own.params if current else fit(lab), fit(self._altered(lab, own.time))
+            if before != after:
+                yield name, own.time, *_contrast(before or {}, after or {})
                 return
 
     def _lines(self, names: Sequence[str], cases: Sequence[Case]) -> Iterator[Difference]:
@@ -101,7 +103,7 @@ class Auditor:
         return replace(lab, bars=bars, votes=votes, schedules=schedules)
 
 
-def _contrast(stored: Refit, again: Params) -> tuple[str, str]:
-    names = [name for name in {**stored.params, **again} if stored.params.get(name) != again.get(name)][:2]
-    old, new = (", ".join(f"{name} = {own.get(name)}" for name in names) for own in (stored.params, again))
-    return f"the stored refit's {old}", f"a fresh refit's {new}"
+def _contrast(before: Params, after: Params) -> tuple[str, str]:
+    names = [name for name in {**before, **after} if before.get(name) != after.get(name)][:2]
+    old, new = (", ".join(f"{name} = {own.get(name)}" for name in names) for own in (before, after))
+    return f"a refit with {old}", f"a refit with {new}"

@@ -82,13 +82,15 @@ def _market(shift: Shift, module: Module) -> Market:
 
 def _refit(shift: Shift, step: Step, refitter: refit.Refitter) -> None:
     """They may take more than the step's share of the time, since later steps need them too."""
-    start, before = time.monotonic(), step.refit_seconds
+    start, before, name = time.monotonic(), step.refit_seconds, f"{step.module}.{refitter.engine.name}"
+    if refitter.due:
+        shift.listener.note(f"{name}: refits to make, which later nights reuse: {len(refitter.due)}.")
     try:
         for made in refitter.update(shift.spread, shift.limit):
             step.refits += 1
             step.refit_seconds = round(before + time.monotonic() - start, 2)
             shift.save()
-            shift.listener.note(f"{step.module}.{refitter.engine.name}: refitted for {made.time:%Y-%m-%d}.")
+            shift.listener.note(f"{name}: refitted for {made.time:%Y-%m-%d}.")
     except LimitReached as reason:
         raise Skip(str(reason)) from None
 

@@ -3,11 +3,16 @@
 import hashlib
 import math
 import random
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
+from functools import cache, cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
 
+import evolve
+import fitness
 from evolve.errors import LimitReached
 from evolve.jobs.practice import Practice
 from evolve.models.budget import DEADLINE
@@ -25,6 +30,7 @@ from fitness.trading.engines import Engine, Lab
 
 _IDLE_SETTINGS = {"reveal", "exchange", "symbol", "exchange_url", "engines"}
 """No experiment reads these."""
+_LIBRARIES = ("deap", "numba", "numpy", "optuna", "scikit-learn", "scipy", "ta-lib")
 
 
 def as_of(engine: Engine, lab: Lab, when: datetime) -> Lab:
@@ -58,6 +64,16 @@ def code(workspace: Workspace, lab: Lab) -> str:
     return workspace.fingerprint(*(table["function"] for table in (lab.settings.families or {}).values()))
 
 
+@cache
+def release() -> str:
+    """A fingerprint of the installed code. It reads the files, since a checkout changes under one number."""
+    digest = hashlib.sha256(repr([sys.version_info[:2], *map(version, _LIBRARIES)]).encode())
+    for package in evolve, fitness:
+        for file in sorted(Path(package.__path__[0]).rglob("*.py")):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
 def basis(engine: Engine, lab: Lab, when: datetime, experiments: int, families: str) -> str:
     past = as_of(engine, lab, when)
     digest = hashlib.sha256(past.bars.time.tobytes())
@@ -67,7 +83,8 @@ def basis(engine: Engine, lab: Lab, when: datetime, experiments: int, families: 
         (t.timestamp(), sorted(params.items())) for own in past.schedules.values() for t, params in own
     ]
     settings = past.settings.model_dump_json(exclude=_IDLE_SETTINGS, exclude_defaults=True)
-    digest.update(repr([settings, families, experiments, schedules, sorted(past.votes.items())]).encode())
+    terms = [release(), settings, families, experiments, schedules, sorted(past.votes.items())]
+    digest.update(repr(terms).encode())
     return digest.hexdigest()[:16]
 
 
@@ -81,34 +98,33 @@ class Refitter:
     lab: Lab
     experiments: int
 
-    def due(self) -> tuple[list[Refit], dict[datetime, str]]:
-        """The stored refits that still stand, and the basis of each that is missing."""
+    @cached_property
+    def due(self) -> dict[datetime, str]:
+        """The basis of each refit that is missing or outdated."""
         families = code(self.workspace, self.lab)
         bases = {t: basis(self.engine, self.lab, t, self.experiments, families) for t in self.lab.refits()}
-        stored = refits.read(self.module, self.engine.name) or ()
-        standing = [refit for refit in stored if bases.get(refit.time) == refit.basis]
-        return standing, {t: own for t, own in bases.items() if all(r.time != t for r in standing)}
+        stored = {own.time: own.basis for own in refits.read(self.module, self.engine.name) or ()}
+        return {time: own for time, own in bases.items() if stored.get(time) != own}
 
     def update(self, spread: Spread, deadline: float | None) -> Iterator[Refit]:
-        """Each is stored as it comes. Raises `LimitReached` if the deadline left any undone."""
-        standing, missing = self.due()
-        if not missing and refits.read(self.module, self.engine.name) != standing:
-            self._store(standing)
+        """Each is stored as it comes. Raises `LimitReached` if the deadline left any undone.
+
+        An outdated refit saw no more of the future than a new one, so it serves until it is replaced.
+        """
+        name, dates, stored = self.engine.name, self.lab.refits(), refits.read(self.module, self.engine.name)
+        kept = {own.time: own for own in stored or () if own.time in dates}
+        if not self.due and stored != list(kept.values()):
+            refits.write(self.workspace, self.module, name, kept.values())
         work = partial(fit, self.engine, self.lab, self.experiments, deadline or math.inf)
-        undone = len(missing)
-        for when, params in zip(missing, spread.map(work, list(missing)), strict=True):
+        undone = len(self.due)
+        for (when, own), params in zip(self.due.items(), spread.map(work, list(self.due)), strict=True):
             if params is not None:
-                made = Refit(
-                    time=when, basis=missing[when], experiments=self.experiments, params=dict(params)
-                )
-                standing, undone = [*standing, made], undone - 1
-                self._store(standing)
-                yield made
+                kept[when] = Refit(time=when, basis=own, experiments=self.experiments, params=dict(params))
+                refits.write(self.workspace, self.module, name, kept.values())
+                undone -= 1
+                yield kept[when]
         if undone:
             raise LimitReached(
-                f"The deadline came with {undone} of {self.engine.name}'s {len(standing) + undone} refits "
-                "still to do. The next night carries on."
+                f"The deadline came with {undone} of {name}'s {len(dates)} refits still to do. "
+                "The next night carries on."
             )
-
-    def _store(self, standing: Sequence[Refit]) -> None:
-        refits.write(self.workspace, self.module, self.engine.name, list(standing))

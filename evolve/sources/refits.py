@@ -1,5 +1,6 @@
 """An engine's walk-forward refits, as a module's folder keeps them. A run's snapshot has a copy."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
@@ -15,7 +16,7 @@ class Refit(BaseModel):
     time: datetime
     """It was fitted on what was known by then, and decides from then on."""
     basis: str
-    """A fingerprint of all that it was fitted from."""
+    """A fingerprint of all that it was fitted from, the installed code included."""
     experiments: int
     params: dict[str, Value]
 
@@ -33,6 +34,6 @@ def read(module: Module, engine: str) -> list[Refit] | None:
     return storage.read(_File, file).refits if (file := path(module, engine)).exists() else None
 
 
-def write(workspace: Workspace, module: Module, engine: str, refits: list[Refit]) -> None:
+def write(workspace: Workspace, module: Module, engine: str, refits: Iterable[Refit]) -> None:
     with workspace.lock(f"{module.name}.add"):  # not while a run takes its snapshot
         storage.write(path(module, engine), _File(refits=sorted(refits, key=lambda refit: refit.time)))

@@ -57,4 +57,7 @@ def outcome(workspace):
     registries = [Registry(store, *names) for names in entries(store)]
     versions = {own.name: ([v.genome.id for v in own.versions()], own.aliases()) for own in registries}
     files = workspace.root.glob("datasets/*/refits/*.json")
-    return versions, {file.stem: json.loads(file.read_text()) for file in files}
+    stored = {file.stem: json.loads(file.read_text()) for file in files}
+    for own in (own for file in stored.values() for own in file["refits"]):
+        del own["basis"]  # it changes with any edit of the checkout
+    return versions, stored

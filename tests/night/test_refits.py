@@ -13,6 +13,7 @@ from evolve.memory.entry import Entry
 from evolve.night import refit
 from evolve.night.spread import Cores
 from evolve.opening import Shelf
+from evolve.search.tactics import Tactics
 from evolve.sources import engines, labs, refits
 from evolve.sources.live import Live
 from evolve.tracking.registry import Registry
@@ -35,7 +36,7 @@ def refitter(workspace, name="darwin", experiments=240, entries=()):
 
 
 def due(*arguments, **options):
-    return list(refitter(*arguments, **options).due()[1])
+    return list(refitter(*arguments, **options).due)
 
 
 def crown(workspace):
@@ -59,6 +60,19 @@ def test_a_refit_is_redone_only_when_what_came_before_it_has_changed(market):
     assert due(workspace)[0] == JULY
     configure(workspace, fee=0.0)
     assert due(workspace)[0] == JANUARY
+
+
+def test_after_an_upgrade_the_audit_passes_and_refits_serve_until_a_night_renews_them(market, monkeypatch):
+    workspace = market(1)
+    module = workspace.module("btc")
+    old = refits.read(module, "darwin")
+    monkeypatch.setattr(refit, "release", lambda: "the next")
+    monkeypatch.setattr(refit, "Tactics", lambda: Tactics(step=0.6))
+    assert (audit(workspace, "btc", 1).passed, due(workspace)) == (True, [JANUARY, JULY])
+    with closing(Cores(1)) as spread:
+        new = next(refitter(workspace).update(spread, None))
+    assert (new.params != old[0].params, refits.read(module, "darwin")) == (True, [new, old[1]])
+    assert due(workspace) == [JULY]
 
 
 def test_a_refit_follows_earlier_refits_upstream_and_earlier_votes(market):
@@ -134,13 +148,14 @@ def test_the_audit_catches_a_schedule_that_holds_todays_champion(market):
     assert (leak.part, leak.time) == ("darwin", JULY)
 
 
-@pytest.mark.parametrize("fault", ["refit", "line"])
+@pytest.mark.parametrize("fault", ["refit", "outdated refit", "line"])
 def test_the_audit_catches_an_engine_that_reads_later_bars(market, monkeypatch, fault):
     workspace = market(1)
-    if fault == "refit":
+    if fault == "line":
+        monkeypatch.setattr(type(ENGINES["darwin"]), "_line", lambda _, lab, *__: str(lab.bars.close.mean()))
+    else:
         monkeypatch.setattr(refit, "as_of", lambda engine, lab, when: lab)
+    if fault == "refit":
         with closing(Cores(1)) as spread:
             list(refitter(workspace).update(spread, None))
-    else:
-        monkeypatch.setattr(type(ENGINES["darwin"]), "_line", lambda _, lab, *__: str(lab.bars.close.mean()))
     assert [leak.part for leak in audit(workspace, "btc", 1).leaks] == ["darwin"]
