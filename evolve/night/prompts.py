@@ -1,13 +1,15 @@
 """Prompt evolution in the night: who takes part, and each run's share of the dollars."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from evolve import rounds
+from evolve import rounds, storage
 from evolve.errors import InputError
+from evolve.gate.leaderboard import Leaderboard
 from evolve.models import catalog
 from evolve.models.protocol import Model
 from evolve.models.remote import RemoteModel
@@ -15,6 +17,7 @@ from evolve.models.spec import ModelSpec
 from evolve.night.record import Step
 from evolve.night.shift import Shift, Skip
 from evolve.night.spread import Spread
+from evolve.opening import Shelf
 from evolve.plan import ShortOfDollars
 from evolve.workspace.folder import Workspace
 
@@ -42,8 +45,10 @@ def evolve_prompt(shift: Shift, step: Step) -> None:
         raise Skip("No population has its key: set one in the environment or in .env.")
     peers = [other for other in shift.night.steps if (other.engine, other.module) == (NAME, step.module)]
     own = _appetite(workspace, step)
-    if shift.night.max_usd is not None and own and step.max_usd is None:
-        step.max_usd = _share(shift, step, shift.night.max_usd)
+    if shift.night.max_usd is not None and own:
+        # A resumed run keeps its share, unless its population's cap was lowered meanwhile.
+        share = _share(shift, step, shift.night.max_usd) if step.max_usd is None else step.max_usd
+        step.max_usd = min(share, own)
         shift.save()
     order = replace(
         shift.order(step),
@@ -53,16 +58,32 @@ def evolve_prompt(shift: Shift, step: Step) -> None:
     )
     try:
         ending = shift.run(step, order)
-    except ShortOfDollars as error:
-        if step.max_usd is None or step.max_usd >= own:
-            raise
-        raise Skip(
-            f"Its share of the night's dollars is ${step.max_usd:.2f}. For this run alone: {error}"
-        ) from None
-    if ending:
+    except InputError as error:
+        if isinstance(error, ShortOfDollars) and step.max_usd is not None and step.max_usd < own:
+            share_of = f"Its share of the night's dollars is ${step.max_usd:.2f}"
+            raise Skip(f"{share_of}. For this run alone: {error}") from None
+        # No flag of the night raises a population's own budget.
+        advice, found = re.subn(r"--max-(calls|usd) (?=\d)", r"\1 = ", str(error))
+        if found:
+            error.args = (f"{advice} Set that under [budget] in populations/{step.population}.toml.",)
+        raise
+    if ending and order.compare:
         shift.endings.append(ending)
-    if len(rivals := [end for end in shift.endings if end.result.module == step.module]) > 1:
-        rounds.standings(rivals)
+        _rank(shift, peers)
+
+
+def _rank(shift: Shift, peers: Sequence[Step]) -> None:
+    """Those that ended before a resume keep their rows, since their records are gone."""
+    module = peers[0].module
+    rows = {peer.population: peer.standing for peer in peers if peer.standing}
+    endings = [ending for ending in shift.endings if ending.result.module == module]
+    rows |= {row.population: row for row in rounds.standings(endings)}
+    board = Leaderboard(standings=sorted(rows.values(), key=lambda row: -row.score))
+    for peer in peers:
+        peer.standing = rows.get(peer.population)
+        folder = Shelf(shift.workspace, module, peer.population).folder / str(peer.run_id)
+        if peer.standing and len(rows) > 1 and folder.exists():
+            storage.write(folder / "leaderboard.json", board)
 
 
 def _share(shift: Shift, step: Step, cap: float) -> float:
@@ -76,7 +97,7 @@ def _share(shift: Shift, step: Step, cap: float) -> float:
     wants = sorted(filter(None, [own, *later]))
     while len(wants) > 1 and wants[0] < min(left / len(wants), own):
         left -= wants.pop(0)
-    return min(math.floor(1e6 * left / len(wants)) / 1e6, own)
+    return math.floor(1e6 * left / len(wants)) / 1e6
 
 
 def _appetite(workspace: Workspace, step: Step) -> float:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from evolve import storage
 from evolve.errors import InputError
+from evolve.gate.leaderboard import Standing
 from evolve.workspace.folder import Workspace
 
 Status = Literal["waiting", "running", "promoted", "kept", "skipped", "failed"]
@@ -41,6 +42,8 @@ class Step(BaseModel):
     refits: int = 0
     """Those fitted in this night, and not taken from earlier ones."""
     refit_seconds: float = 0.0
+    standing: Standing | None = None
+    """Its champion's row of the leaderboard, where several populations ran the module."""
     max_usd: float | None = None
     """Its share of the night's dollars, fixed before it starts."""
     abandoned_usd: float = 0.0

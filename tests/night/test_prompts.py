@@ -1,10 +1,13 @@
 """Prompts and functions in the night, and its one dollar cap."""
 
+import re
+
 import pandas as pd
 import pytest
 
 import evolve as package
 from evolve.night import record
+from evolve.report.records import Run
 from tests import support
 from tests.gate.helpers import Untracked
 from tests.night.support import night
@@ -46,6 +49,21 @@ def test_unspent_dollars_pass_on_and_a_resume_pays_for_nothing_twice(desk):
     assert (a.max_usd, b.max_usd) == (0.5, pytest.approx(1 - a.usd, abs=2e-6))
     assert (a.calls, len(models["a"].requests), len(models["b"].requests)) == (asked, asked, b.calls + 1)
     assert 0 < a.usd < 0.5
+    for step in a, b:
+        board = Run.read(workspace.runs / f"tickets.{step.population}" / step.run_id).leaderboard
+        assert sorted(board.standings, key=lambda row: row.population) == [a.standing, b.standing]
+    result = Run.read(workspace.runs / "tickets.a" / a.run_id).result
+    assert a.standing.score == (result.holdout.challenger if result.promoted else result.holdout.champion)
+
+
+def test_a_cap_lowered_before_a_resume_holds(desk):
+    workspace, models = desk
+    interrupt(models["a"], 40)
+    with pytest.raises(KeyboardInterrupt):
+        night(workspace, max_usd=1.0)
+    with (workspace.root / "populations/a.toml").open("a") as file:
+        file.write("usd = 0.2\n")
+    assert night(workspace, max_usd=1.0)["a"].max_usd == 0.2
 
 
 def test_an_interrupted_run_that_cannot_resume_still_counts_against_the_cap(desk):
@@ -73,6 +91,7 @@ def test_a_population_with_a_low_cap_of_its_own_leaves_the_rest_to_others(desk):
         file.write("usd = 0.001\n")
     a, b = night(workspace, max_usd=1.0).values()
     assert (a.max_usd, b.max_usd, b.status, b.bad_input) == (0.999, 0.001, "failed", True)
+    assert re.search(r": usd = [\d.]+ would do. Set that under \[budget\] in populations/b.toml.$", b.reason)
 
 
 def test_a_users_function_runs_in_the_night(desk):
