@@ -14,6 +14,7 @@ from evolve.night import record
 from evolve.night.record import Night
 from evolve.report import changes, charts, confusion, entries, family, records
 from evolve.report.entries import Entry
+from evolve.result import Result
 from evolve.workspace.folder import Workspace
 
 FILE = "report.html"
@@ -44,6 +45,7 @@ def _render(workspace: Workspace, shown: Sequence[Entry], night: Night | None = 
             entries=shown,
             night=night,
             counts=Counter(entry.step.status for entry in shown),
+            cheaper=any(entry.run.result.verdict.margin for entry in shown if entry.run),
             starters=entries.starters(workspace, shown),
             leaderboards=entries.leaderboards(shown),
         )
@@ -75,6 +77,7 @@ def _templates() -> Environment:
         "charts": charts,
         "confusion": confusion,
         "family": family,
+        "margin": _margin,
     }
     templates.filters |= {
         "figure": figures.figure,
@@ -85,6 +88,12 @@ def _templates() -> Environment:
         "when": _when,
     }
     return templates
+
+
+def _margin(result: Result) -> str:
+    """The loss that the aim "cheaper" allowed, or nothing under the usual aim."""
+    margin = result.verdict.margin
+    return result.scale.show_gain(margin).lstrip("+-") if margin else ""
 
 
 def _many(number: int, noun: str) -> str:

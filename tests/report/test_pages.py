@@ -121,6 +121,25 @@ def test_a_kept_champions_line_says_why(workspace, challenger, p_value, why):
     assert f"50.0% on the holdout. The challenger's {why}" in Page.at(write_night(workspace, night)).text
 
 
+@pytest.mark.parametrize(
+    ("promoted", "p_value", "line"),
+    [
+        (True, 1e-4, "80.0% → 79.5% on the holdout, with a cheaper prompt that loses less than 2.0 points."),
+        (False, 0.2, "The cheaper challenger's 79.5% may have lost 2.0 points or more."),
+        (False, 1e-4, "The cheaper challenger's 79.5% was not promoted; see why."),
+    ],
+)
+def test_a_cheaper_prompt_is_judged_against_its_margin(workspace, promoted, p_value, line):
+    holdout = Comparison(n=900, champion=0.8, challenger=0.795, p_value=p_value, low=-0.01, high=0)
+    verdict = Verdict(sentence="", holdout=holdout, alpha=0.005, margin=0.02)
+    store_run(workspace, promoted=promoted, verdict=verdict)
+    night = store_night(workspace, [step("promoted" if promoted else "kept", run_id=RUN)])
+    page = Page.at(write_night(workspace, night))
+    for words in line, "against an allowed loss of 2.0 points", "or about as good where the aim":
+        assert words in page.text
+    assert ("u", {"style": "left:0.0%"}) in page.tags
+
+
 def test_what_is_unfinished_missing_or_damaged_costs_only_its_own_part(workspace):
     (store_run(workspace, population="a") / "result.json").write_text("{")
     store_run(workspace, population="b", files={"gate/equity.json": {"format": 2}})
