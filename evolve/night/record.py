@@ -46,8 +46,8 @@ class Step(BaseModel):
     """Its champion's row of the leaderboard, where several populations ran the module."""
     max_usd: float | None = None
     """Its share of the night's dollars, fixed before it starts."""
-    abandoned_usd: float = 0.0
-    """The part of `usd` that went to an interrupted run which changed settings kept from resuming."""
+    adjustment_usd: float = 0.0
+    """`usd` less its run's: plus an interrupted run that could not resume, minus what earlier nights paid."""
     bad_input: bool = False
     """It failed for its settings or data, which trying again will not mend."""
 

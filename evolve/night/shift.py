@@ -97,10 +97,10 @@ class Shift:
             opening = shelf.unfinished()
             assert opening
             if step.run_id != opening.run_id:
-                step.abandoned_usd, step.run_id = self.spent(step), opening.run_id
+                step.adjustment_usd, step.run_id = self.spent(step) - budget.usd, opening.run_id
                 self.save()
             if step.max_usd is not None:
-                budget.max_usd = min(budget.max_usd, max(step.max_usd - step.abandoned_usd, 0))
+                budget.max_usd = min(budget.max_usd, max(step.max_usd - step.adjustment_usd, 0))
 
         if step.run_id and (file := shelf.folder / step.run_id / "result.json").exists():
             result = storage.read(Result, file)
@@ -120,9 +120,9 @@ class Shift:
     def spent(self, step: Step) -> float:
         """From the journal, which no interruption can outrun."""
         if not step.run_id:
-            return step.abandoned_usd
+            return step.adjustment_usd
         with closing(Journal(self.workspace.journal, step.run_id)) as journal:
-            return round(step.abandoned_usd + journal.usd(), 10)
+            return round(step.adjustment_usd + journal.usd(), 10)
 
 
 class _Hooked:

@@ -30,10 +30,10 @@ def desk(make_workspace, monkeypatch):
     return workspace, models
 
 
-def interrupt(model, after):
+def interrupt(model, after, error=KeyboardInterrupt):
     def reply(messages):
         if len(model.requests) == after:
-            raise KeyboardInterrupt
+            raise error
         return support.answer(messages)
 
     model.reply = reply
@@ -74,8 +74,18 @@ def test_an_interrupted_run_that_cannot_resume_still_counts_against_the_cap(desk
     lost = record.read(workspace, record.nights(workspace)[0]).usd
     (workspace.module("tickets").folder / "prompt.md").write_text("Sort the message.")
     a, b = night(workspace, max_usd=1.0).values()
-    assert 0 < lost == a.abandoned_usd < a.usd
+    assert 0 < lost == a.adjustment_usd < a.usd
     assert b.max_usd == pytest.approx(1 - a.usd, abs=2e-6)
+
+
+def test_a_run_that_an_outage_stopped_is_not_billed_to_the_next_night_too(desk):
+    workspace, models = desk
+    (workspace.root / "populations/b.toml").unlink()
+    interrupt(models["a"], 100, package.RunError("The provider is down."))
+    first, second = (night(workspace, max_usd=1.0)["a"] for _ in range(2))
+    assert (first.status, first.run_id, first.usd > 0) == ("failed", second.run_id, True)
+    whole = Run.read(workspace.runs / "tickets.a" / second.run_id).result.usd
+    assert first.usd + second.usd == pytest.approx(whole)
 
 
 def test_a_share_too_small_to_start_goes_to_the_next(desk):
