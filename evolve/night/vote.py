@@ -62,11 +62,8 @@ def vote(
     now = now or datetime.now(UTC)
     market = Market(market.facts(now), market.settings)  # an export may end with a bar still forming
     if stale(market.bars, now):
-        remedy = "Pull again later" if market.settings.exchange else "Name its exchange in module.toml"
-        raise InputError(
-            f"{name}'s bars are stale: the last closed at {market.end:%Y-%m-%d %H:%M} UTC. {remedy}, "
-            f"or add newer ones with `evolve add {name} --data FILE`."
-        )
+        closed = f"the last closed at {market.end:%Y-%m-%d %H:%M} UTC"
+        raise InputError(f"{name}'s bars are stale: {closed}. {_remedy(module, market)}.")
     registered = {population for owner, population in entries(Store(workspace)) if owner == name}
     ask = partial(_ask, workspace, name, market.bars, options, registered)
     with ThreadPoolExecutor(len(workspace.populations()) or 1) as pool:
@@ -84,6 +81,13 @@ def stale(bars: Bars, now: datetime) -> bool:
     return any(
         count_closed(bars, now - ago) - count_closed(bars, end - ago) >= 2 for ago in (_WEEK, 2 * _WEEK)
     )
+
+
+def _remedy(module: Module, market: Market) -> str:
+    if module.settings.starter:
+        return "A starter takes no new bars, so make a module of your own with `evolve add`"
+    first = "Pull again later" if market.settings.exchange else "Name its exchange in module.toml"
+    return f"{first}, or add newer ones with `evolve add {module.name} --data FILE`"
 
 
 def _ask(

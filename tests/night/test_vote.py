@@ -85,9 +85,11 @@ def test_an_engine_is_waited_for_longer_than_other_sources():
 
 
 def test_the_command_refuses_stale_bars_and_prints_a_verdict_on_fresh_ones(market, evolve, monkeypatch):
-    market()
+    workspace = market()
     output = evolve("vote btc")
-    assert (output.status, "stale: the last closed at 2021-10-02 00:00 UTC" in output.err) == (2, True)
+    assert (output.status, "stale: the last closed at 2021-10-02 00:00 UTC. Name" in output.err) == (2, True)
+    configure(workspace, starter="made-up bars")
+    assert "A starter takes no new bars" in evolve("vote btc").err
     monkeypatch.setattr("evolve.night.vote.stale", lambda bars, now: False)
     shown = json.loads(evolve("vote btc --json").out)
     assert (shown["voter"], shown["vote"] in ("BUY", "SELL", "HOLD")) == ("leviathan", True)
