@@ -130,6 +130,10 @@ def test_a_prompt_never_hears_the_votes_on_its_own_bar(market):
     assert [one == other for one, other in zip(said("BUY"), said("SELL"), strict=True)] == [True, False, True]
 
 
+def test_every_engine_that_speaks_is_a_source():
+    assert list(engines.NAMES) == [name for name, engine in ENGINES.items() if engine.speaks]
+
+
 def test_a_runs_snapshot_keeps_the_refits(market):
     workspace = market(1)
     module, shelf = workspace.module("btc"), Shelf(workspace, "btc", "test")

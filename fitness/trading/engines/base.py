@@ -1,17 +1,16 @@
 """What an engine is. It has no loop of its own: the night searches its problem, and gates the result.
 
     lab = Lab.of(market, resolve, votes)             # once for a module
-    places = stretches(lab.cases, market, placed)    # the module's shared splits
     for engine in ENGINES.values():                  # in dependency order
-        problem = engine.problem(lab)                # search it from engine.seed(lab), and gate the best
-        schedule = [(time, fit(problem, lab.known_by(time))) for time in lab.refits()]
+        schedule = [(time, fit(engine, lab, time)) for time in lab.refits()]  # each on a lab cut at its time
         lab = lab.with_schedule(engine.name, schedule)
+        problem = engine.problem(lab)                # search it on the module's splits, and gate the best
     context = {name: engine.source(lab) for name, engine in ENGINES.items() if engine.speaks}
     now = lab.live(champions)                        # for sources and the vote at the last close
     LEVIATHAN.verdict(now, {"claude": ("BUY", 0.7)})
 
 A champion has seen the past, so it never enters a schedule, except through `live`. Nor may a refit start
-from it: start from the seed, or from the refit before.
+from it: each starts from the seed.
 
 An engine reads only the schedules of those that it `needs`, and its own for `output` and `source`. Whatever
 it gives for a bar depends on that bar, earlier ones, and the schedule entries and votes up to its close.

@@ -87,7 +87,6 @@ class Darwin(Engine):
 
 
 def _signals(lab: Lab, strategy: Strategy, params: Params, rows: slice) -> Positions:
-
     return strategy.positions(lab.bars[: rows.stop], strategy.values(params))[rows]
 
 
