@@ -70,6 +70,8 @@ class Fitness(ABC):
     """Turns answers into a score, where higher is better."""
 
     name: str = "score"
+    unit: str = "cases"
+    """What its cases are, to people."""
     additive: bool = True
     """Whether `score` is the mean of the records' own scores, which allows an exact test."""
     lower_is_better: bool = False

@@ -93,7 +93,7 @@ class CheaperGate(Gate):
 
     def _not_worth_a_try(self, cases: Sequence[Case], whole: int) -> str | None:
         if len(cases) < whole and not self._shortage(self.sample) and self._shortage(cases):
-            return "the dollars left do not cover the gate, so raise --max-usd"
+            return "the dollars left do not cover the gate, so raise the dollar cap"
         return self._shortage(self.sample) or super()._not_worth_a_try(cases, whole)
 
     def _shortage(self, cases: Sequence[Case]) -> str | None:

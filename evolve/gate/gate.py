@@ -56,7 +56,7 @@ class Gate:
             return None
         more = self.ledger.cases_to_reopen(self._arrivals(), max(self.room, self.ledger.widest))
         if isinstance(self.fitness, SerialFitness):
-            remedy = f"Bars for about {more:,} more decisions would reopen it"
+            remedy = f"Bars for about {more:,} more {self.fitness.unit} would reopen it"
         elif all(case.time for case in self.sample):
             remedy = f"About {more:,} new cases would reopen it"
         else:
@@ -167,7 +167,7 @@ class Gate:
             more = rounded((power.cases_needed(0.2, power.DISAGREEMENT, self.alpha) - whole) / SHARES[2])
             return f"{whole} holdout cases can prove nothing; about {more:,} more labels could show 20 points"
         if len(cases) < (whole if isinstance(self.fitness, SerialFitness) else fewest):
-            return "the dollars left do not cover the gate, so raise --max-usd"
+            return "the dollars left do not cover the gate, so raise the dollar cap"
         if (groups := len(linked(cases))) < fewest:
             return f"the gate's cases form {groups} groups, and it needs {fewest} or more: add rows of other groups"
         return None if self.tries_left else "the gate has no try left on these cases"
@@ -185,7 +185,7 @@ class Gate:
         fitness = self.fitness
         p_value = "p < 0.0001" if found.p_value < 1e-4 else f"p = {found.p_value:.2g}"
         return (
-            f"on {found.n:,} cases that the search never saw, the challenger's {fitness.name} is "
+            f"on {found.n:,} {fitness.unit} that the search never saw, the challenger's {fitness.name} is "
             f"{fitness.show(found.challenger)} and the champion's {fitness.show(found.champion)} "
             f"({fitness.show_gain(found.gain)}, 95% interval {fitness.show_gain(found.low).split()[0]} to "
             f"{fitness.show_gain(found.high).split()[0]}; {p_value}{against}, and {self.alpha:.2g} or less passes)"

@@ -37,6 +37,7 @@ class Breeder:
     writer: Model | None
     too_long: float = math.inf
     """Where the aim is a cheaper prompt, the tokens that a child must stay below."""
+    crosses: bool = True
     _seen: set[str] = field(default_factory=set)
     _bandit: Bandit = field(default_factory=Bandit)
     _drafts: dict[Candidate, _Draft] = field(default_factory=dict)
@@ -125,7 +126,7 @@ class Breeder:
     ) -> _Draft | None:
         parent = pick(survivors, rng)
         others = [candidate for candidate in survivors if candidate is not parent]
-        weights = self._weights(parent.genome, bool(others))
+        weights = self._weights(parent.genome, self.crosses and bool(others))
         if not any(weights):
             return None
         (operator,) = rng.choices(self.operators, weights)

@@ -141,6 +141,8 @@ class Search:
             before, best = self._survivors, self._survivors[0]
             if self.cheaper is not None:
                 breeder.too_long = (best if best.score >= best.enough else baseline).genome.tokens
+            # Crossing parts that are known costs nothing, and must not pass for having run out of ideas.
+            breeder.crosses = not barren
             children, rejected = breeder.breed(before, max(size - len(entrants), 0), rng)
             children, entrants = [*entrants[:size], *children], entrants[size:]
             calls = self.calls_left()

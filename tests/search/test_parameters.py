@@ -8,6 +8,7 @@ from evolve.search.loop import Search
 from evolve.search.operators.parameters import AskOptuna, MutateParameters
 from evolve.search.shape import Shape
 from evolve.search.space import Space
+from evolve.search.tactics import Tactics
 from evolve.search.tpe import Advisor
 from fitness.base import Fitness, Record
 from fitness.parameters import Parameter
@@ -42,7 +43,7 @@ class Closeness(Fitness):
         return {part: -self.loss({n: params[n] for n in names}) for part, names in parts(params).items()}
 
 
-def search(parameters, loss, experiments, *, separable=False, **options):
+def search(parameters, loss, experiments, *, separable=False, tactics=None, **options):
     problem = Closeness(loss, separable)
     seed = Genome(params={name: spec.from_unit(1) for name, spec in parameters.items()})
     found = Search(
@@ -51,11 +52,14 @@ def search(parameters, loss, experiments, *, separable=False, **options):
         fitness=problem,
         feedback=(),
         selection=CASES,
-        shape=Shape.of_experiments(len(CASES), parts=len(parameters) if separable else 1),
+        shape=Shape.of_experiments(
+            len(CASES), parts=len(parameters) if separable else 1, tactics=tactics or Tactics()
+        ),
         calls_left=lambda: experiments - len(problem.seen),
         **options,
     ).run(seed, [], random.Random(0))
     assert len(problem.seen) <= experiments
+    assert len(problem.seen) > experiments - len(parameters)
     return found
 
 
@@ -97,6 +101,15 @@ def test_a_separable_problem_keeps_the_best_of_each_part():
     assert found.challenger.score > -0.03
     assert "best parts" in {candidate.operator for candidate in found.tried}
     assert search(parameters, loss, 50, operators=[MutateParameters()]).challenger.score < -0.3
+
+
+def test_free_crossovers_do_not_end_a_search_with_budget_left():
+    parameters = {f"p{n}.x": Parameter(low=0.0, high=1.0) for n in range(20)}
+    tactics = Tactics(children=2, crossover=0.9)
+    found = search(
+        parameters, lambda p: fmean(abs(x - 0.3) for x in p.values()), 1000, separable=True, tactics=tactics
+    )
+    assert found.reason == "the budget has no room for another generation"
 
 
 def test_only_survivors_keep_their_records():

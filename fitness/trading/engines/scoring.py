@@ -62,6 +62,8 @@ def records_of(lab: Lab, cases: Sequence[Case], outcome: Outcome, params: Params
 
 
 class EngineFitness(AccountFitness):
+    unit = "weeks"
+
     def __init__(self, lab: Lab, rivals: Callable[[Span], Mapping[str, Floats]]) -> None:
         super().__init__(lab.bars, lab.settings)
         self._lab, self._rivals = lab, rivals
