@@ -87,7 +87,9 @@ def earlier(bars: Bars) -> Bars:
 
 def planted(options: argparse.Namespace, mlflow: Path) -> None:
     for name in options.only or ENGINES:
-        budgets = {name: (engines.ENGINES[name].experiments, 1)}  # its own refits bear on no gate of its own
+        # Its own refits bear on no gate of its own, and a refit of one experiment keeps the seed.
+        unfitted = [name, *(engines.ENGINES[name].needs if options.alone else ())]
+        budgets = {each: (engines.ENGINES[each].experiments, 1) for each in unfitted}
         nights = Parallel(options.jobs)(
             delayed(one_night)(earlier(PLANTED[name](seed)), (name,), mlflow, seed, budgets=budgets)
             for seed in range(options.nights)
@@ -108,6 +110,11 @@ def main() -> None:
     commands.choices["null"].add_argument("file", type=Path)
     commands.choices["null"].add_argument("--bars", type=int, default=900)
     commands.choices["planted"].add_argument("--only", action="append", choices=ENGINES)
+    commands.choices["planted"].add_argument(
+        "--alone",
+        action="store_true",
+        help="the engines that it needs keep their seeds, and learn nothing first",
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Workspace(Path(folder)))

@@ -63,7 +63,7 @@ def test_the_verdict_names_the_budget_where_that_is_lacking(ledger, holdout, cal
 
 
 @pytest.mark.parametrize(
-    ("holdout", "affordable", "words"), [(7, 99, "can prove nothing"), (50, 7.9, "raise --max-usd")]
+    ("holdout", "affordable", "words"), [(7, 99, "can prove nothing"), (50, 7.9, "raise the dollar cap")]
 )
 def test_no_try_is_spent_on_a_test_that_cannot_pass(ledger, holdout, affordable, words):
     gate, marks = gate_on(support.cases(holdout), ledger), differing(50, 0)
