@@ -15,14 +15,14 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 from scipy.stats import binomtest
 
-from benchmarks.quality import Log, keep_out
 from evolve.add import add
 from evolve.models.budget import Budget
 from evolve.models.catalog import open_model
 from evolve.models.journal import Journal
-from evolve.order import Order
+from evolve.order import Order, Watcher
 from evolve.render import Renderer
 from evolve.run import run
 from evolve.sources.general import SIMILAR
@@ -33,6 +33,19 @@ from evolve.workspace.create import lay_out
 from evolve.workspace.folder import Workspace
 from fitness.base import Case
 from fitness.domain import ReadOptions
+
+
+class Log(Watcher):
+    def generation(self, step):
+        print(f"generation {step.generation}: {step.calls} calls, best {step.best_score:.1%}", flush=True)
+
+
+def keep_out(path, count, seed):
+    """The rows for the workspace and the `count` for scoring. No text is in both."""
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    table = table[~table["text"].str.casefold().str.replace(r"\W+", "", regex=True).duplicated()]
+    unseen = table.sample(count, random_state=seed)
+    return table.drop(unseen.index), unseen
 
 
 def answers(workspace, module, version, cases):

@@ -5,7 +5,22 @@ import sys
 
 import typer
 
-from evolve.cli import add, data, decide, evaluate, init, memory, meta, night, registry, report, run, serve, ui, vote
+from evolve.cli import (
+    add,
+    data,
+    decide,
+    evaluate,
+    init,
+    memory,
+    meta,
+    night,
+    registry,
+    report,
+    run,
+    serve,
+    ui,
+    vote,
+)
 from evolve.cli.output import group, reporting
 
 app = group("Evolves prompts overnight, and ships only those that prove better.")

@@ -48,7 +48,7 @@ class Linear(nn.Module):
         return output if self.bias is None else output + self.bias
 
 
-@numba.njit(parallel=True, fastmath=True, cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(parallel=True, fastmath=True, cache=True, nogil=True)
 def _tiled(rows: Any, height: int) -> tuple[Any, Any]:
     """Rows as (tile, pair of inputs, row in the tile), a pair to each int32, and the scale of each row."""
     count, width = -(-len(rows) // height), rows.shape[1]
@@ -70,7 +70,7 @@ def _tiled(rows: Any, height: int) -> tuple[Any, Any]:
     return tiles, scales
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _tile(_: Any, rows: Any, columns: Any, sums: Any) -> Any:
     """One tile's sums. Written as LLVM's vectors, since numba alone does not keep them in registers."""
 
@@ -111,7 +111,7 @@ def _tile(_: Any, rows: Any, columns: Any, sums: Any) -> Any:
     return numba.void(rows, columns, sums), generate
 
 
-@numba.njit(parallel=True, fastmath=True, cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(parallel=True, fastmath=True, cache=True, nogil=True)
 def _multiply(tiles: Any, scales: Any, weights: Any, weight_scales: Any, output: Any) -> None:
     bands = -(-len(tiles) // _BAND)
     for job in numba.prange(bands * len(weights)):
@@ -119,7 +119,7 @@ def _multiply(tiles: Any, scales: Any, weights: Any, weight_scales: Any, output:
         sums = np.empty((_ROWS, _COLUMNS), np.int32)
         left = panel * _COLUMNS
         for tile in range(band * _BAND, min((band + 1) * _BAND, len(tiles))):
-            _tile(tiles[tile], weights[panel], sums)
+            _tile(tiles[tile], weights[panel], sums)  # type: ignore[call-arg]  # numba passes the first
             for row in range(_ROWS):
                 at = tile * _ROWS + row
                 line, own = output[at, left : left + _COLUMNS], weight_scales[left : left + _COLUMNS]
