@@ -92,7 +92,8 @@ def _tile(_: Any, rows: Any, columns: Any, sums: Any) -> Any:
             index = builder.add(builder.mul(step, step.type(stride)), step.type(offset))
             return builder.bitcast(builder.gep(array.data, [index]), kind.as_pointer())
 
-        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(_ROWS * _VECTORS)]
+        allocate: Any = cgutils.alloca_once_value
+        totals = [allocate(builder, vector(None)) for _ in range(_ROWS * _VECTORS)]
         with cgutils.for_range(builder, builder.extract_value(rows.shape, 0)) as loop:
             weights = [
                 widened(builder.load(place(columns, loop.index, _COLUMNS, v * _LANES, vector), align=4))
