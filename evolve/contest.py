@@ -12,7 +12,7 @@ from evolve.gate.verdict import Verdict
 from evolve.genome import Genome
 from evolve.jobs.base import BaseJob
 from evolve.models.budget import Aside, Budget
-from evolve.opening import Opening, untuned
+from evolve.opening import Opening
 from evolve.replay import Evaluator
 from evolve.result import Step
 from evolve.search.candidate import Candidate, Generation
@@ -98,8 +98,8 @@ class Contest:
         left = budget.max_usd - budget.usd - budget.largest_hold
         affordable = left / (pair * budget.markup) if pair else math.inf
         challenger, space = found.challenger.genome, self.job.space
-        name = untuned(challenger, space)
-        carried = any(untuned(entrant.genome, space) == name for entrant in self.opening.entrants)
+        name = challenger.untuned(space.free)
+        carried = any(entrant.genome.untuned(space.free) == name for entrant in self.opening.entrants)
         return self.gate.test(
             self.opening.run_id,
             self._evaluator,

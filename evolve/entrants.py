@@ -9,7 +9,7 @@ from evolve.errors import InputError
 from evolve.gate.cheaper import saves
 from evolve.genome import Genome
 from evolve.jobs.base import BaseJob
-from evolve.opening import Entrant, Opening, Shelf, Survivors, repaired, untuned
+from evolve.opening import Entrant, Opening, Shelf, Survivors, repaired
 from evolve.search.candidate import Candidate
 from evolve.tracking.registry import Registry, entries
 
@@ -43,14 +43,14 @@ def gather(
     space, champion = job.space, opening.incumbent(job.space)
     kept = list(_kept(shelf, warn))
     offers = [*kept[:1], *(_migrants(registry, warn) if space.form else ()), *kept[1:]]
-    seen, entrants = {untuned(space.adopt(champion, job.splits.feedback), space)}, []
+    seen, entrants = {space.adopt(champion, job.splits.feedback).untuned(space.free)}, []
     for operator, offered, origin in offers:
         genome = _adopted(job, offered, origin, model)
-        if not genome or untuned(genome, space) in seen or (cheaper and not saves(champion, genome)):
+        if not genome or genome.untuned(space.free) in seen or (cheaper and not saves(champion, genome)):
             continue
         # It may descend from an edited seed, whose slots are not the champion's.
         if not all(space.objection(genome, parent) for parent in (champion, space.seed)):
-            seen.add(untuned(genome, space))
+            seen.add(genome.untuned(space.free))
             entrants.append(Entrant(genome=genome, operator=operator))
     return entrants[: _places(job)]
 

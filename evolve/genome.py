@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -55,6 +55,11 @@ class Genome:
     def tokens(self) -> int:
         """About what the instructions and demos add to every request."""
         return estimate_tokens(self.prompt) + sum(demo.tokens for demo in self.demos)
+
+    def untuned(self, free: Collection[str]) -> str:
+        """Its id without the bias and the free parameters, which change no request."""
+        params = {name: value for name, value in self.params.items() if name not in free}
+        return replace(self, params=params, bias={}).id
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -83,12 +83,6 @@ def repaired(genome: Genome, frozen: Sequence[str], form: Form | None, space: Sp
     return space.described(genome) if relabelled and ANSWER_SECTION in ours else genome
 
 
-def untuned(genome: Genome, space: Space) -> str:
-    """Its id without what each search tunes afresh."""
-    params = {name: value for name, value in genome.params.items() if name not in space.free}
-    return replace(genome, params=params, bias={}).id
-
-
 def command(module: Module, terms: str, limits: Limits, seed: int | None, *flags: bool) -> str:
     parts = [module.settings.model_dump_json(), module.prompt, terms]
     return hashlib.sha256(repr([*parts, limits.model_dump(), seed, *flags]).encode()).hexdigest()[:16]

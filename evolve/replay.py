@@ -1,7 +1,7 @@
 """Replay: rendering genomes over cases, asking the model and scoring the answers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 from evolve.genome import Genome
@@ -32,7 +32,7 @@ class Replay:
 
     def evaluate(self, genomes: Sequence[Genome], cases: Sequence[Case]) -> list[list[Record]]:
         renderers = [Renderer(genome, self.form, self.model.capabilities) for genome in genomes]
-        prompts = [self._prompt_id(genome) for genome in genomes]
+        prompts = [genome.untuned(self.free) for genome in genomes]
         wanted: dict[tuple[str, str], Request] = {}
         for renderer, prompt in zip(renderers, prompts, strict=True):
             known = self._replies.setdefault(prompt, {})
@@ -50,10 +50,6 @@ class Replay:
     def request(self, renderer: Renderer, case: Case) -> Request:
         sources = [used.source for used in renderer.genome.context]
         return renderer.request(case.inputs, self.context(case, sources) if sources else None)
-
-    def _prompt_id(self, genome: Genome) -> str:
-        params = {name: value for name, value in genome.params.items() if name not in self.free}
-        return replace(genome, params=params, bias={}).id
 
     def _record(self, renderer: Renderer, case: Case, reply: Reply | None) -> Record:
         params = renderer.genome.params

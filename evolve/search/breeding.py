@@ -4,7 +4,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from evolve.genome import Genome
 from evolve.models.protocol import Model, Reply
@@ -45,9 +45,8 @@ class Breeder:
 
     def is_new(self, genome: Genome) -> bool:
         """Remembers the genome. What the tuner sets makes no difference, since it will set it again."""
-        params = {name: value for name, value in genome.params.items() if name not in self.bench.space.free}
         known = len(self._seen)
-        self._seen.add(replace(genome, params=params, bias={}).id)
+        self._seen.add(genome.untuned(self.bench.space.free))
         return len(self._seen) > known
 
     def breed(
